@@ -1,0 +1,1 @@
+//! Explains Go execution traces and goroutine dumps: latency, steals, leaks.

@@ -1,0 +1,1 @@
+//! Go's GMP scheduler as a Rust async runtime that traces itself.

@@ -1,0 +1,1 @@
+//! Records scheduler events into per-P lock-free buffers, in Go's trace format.

@@ -1,0 +1,1 @@
+//! Go's execution trace wire format, and gmpscope's extension to it.
