@@ -34,13 +34,7 @@ pub enum HeaderError {
 impl Header {
     /// The header of an ordinary batch.
     pub fn new(generation: u64, thread: u64, time: u64, len: usize) -> Self {
-        Self {
-            experiment: None,
-            generation,
-            thread,
-            time,
-            len,
-        }
+        Self { experiment: None, generation, thread, time, len }
     }
 
     /// Appends the header to `out`.
@@ -63,16 +57,9 @@ impl Header {
             _ => return Err(HeaderError::Malformed),
         };
         match varint::read_array(bytes, &mut at) {
-            Some([generation @ 1.., thread, time, len]) if len <= MAX_PAYLOAD as u64 => Ok((
-                Self {
-                    experiment,
-                    generation,
-                    thread,
-                    time,
-                    len: len as usize,
-                },
-                at,
-            )),
+            Some([generation @ (1..), thread, time, len]) if len <= MAX_PAYLOAD as u64 => {
+                Ok((Self { experiment, generation, thread, time, len: len as usize }, at))
+            }
             None if at == bytes.len() => Err(HeaderError::Cut),
             _ => Err(HeaderError::Malformed),
         }

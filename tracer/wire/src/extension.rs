@@ -181,11 +181,7 @@ pub fn read_record(bytes: &[u8], at: &mut usize) -> Option<Record> {
     for arg in &mut args[..usize::from(tag & 3)] {
         *arg = varint::read(bytes, at)?;
     }
-    Some(Record {
-        kind: RecordKind::from_tag(tag),
-        delta,
-        args,
-    })
+    Some(Record { kind: RecordKind::from_tag(tag), delta, args })
 }
 
 /// Appends a chunk of whole records, at most [`MAX_CHUNK_RECORDS`] bytes, as string `id`.
@@ -203,8 +199,6 @@ pub fn version_of(payload: &[u8]) -> Option<u8> {
     let entry = payload.strip_prefix(&[EventKind::Strings as u8, EventKind::String as u8])?;
     let mut at = 0;
     let [_, len] = varint::read_array(entry, &mut at)?;
-    let version = entry[at..]
-        .strip_prefix(&PREFIX[..PREFIX.len() - 1])?
-        .first();
+    let version = entry[at..].strip_prefix(&PREFIX[..PREFIX.len() - 1])?.first();
     version.copied().filter(|_| len >= PREFIX.len() as u64)
 }

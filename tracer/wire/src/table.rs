@@ -80,40 +80,19 @@ pub fn read_stack(bytes: &[u8], at: &mut usize, frames: &mut Vec<Frame>) -> Opti
     let [id, count] = read_entry(bytes, at, EventKind::Stack)?;
     for _ in 0..(count <= MAX_FRAMES as u64).then_some(count)? {
         let [pc, function, file, line] = varint::read_array(bytes, at)?;
-        frames.push(Frame {
-            pc,
-            function,
-            file,
-            line,
-        });
+        frames.push(Frame { pc, function, file, line });
     }
     Some(id)
 }
 
 /// Appends a CPU sample entry.
 pub fn push_sample(out: &mut Vec<u8>, sample: &Sample) {
-    let Sample {
-        time,
-        thread,
-        proc,
-        goroutine,
-        stack,
-    } = *sample;
-    push_entry(
-        out,
-        EventKind::CPUSample,
-        &[time, thread, proc, goroutine, stack],
-    );
+    let Sample { time, thread, proc, goroutine, stack } = *sample;
+    push_entry(out, EventKind::CPUSample, &[time, thread, proc, goroutine, stack]);
 }
 
 /// Reads the CPU sample entry at `*at`.
 pub fn read_sample(bytes: &[u8], at: &mut usize) -> Option<Sample> {
     let [time, thread, proc, goroutine, stack] = read_entry(bytes, at, EventKind::CPUSample)?;
-    Some(Sample {
-        time,
-        thread,
-        proc,
-        goroutine,
-        stack,
-    })
+    Some(Sample { time, thread, proc, goroutine, stack })
 }

@@ -54,10 +54,7 @@ mod tests {
     #[test]
     fn headers_are_spelled_as_go_spells_them() {
         assert_eq!(&Version::GO_1_23.header(), b"go 1.23 trace\0\0\0");
-        assert_eq!(
-            Version::from_header(b"go 1.5 trace\0\0\0\0"),
-            Some(Version(5))
-        );
+        assert_eq!(Version::from_header(b"go 1.5 trace\0\0\0\0"), Some(Version(5)));
         assert_eq!(Version::from_header(b"go 1.23 tracer\0\0"), None);
         assert_eq!(Version::from_header(b"go 1.23 trace"), None);
     }
