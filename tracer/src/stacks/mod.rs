@@ -14,6 +14,7 @@ use std::num::NonZeroU32;
 use std::panic::Location;
 
 pub use names::function_name;
+pub use unwind::Registers;
 
 /// A distinct stack. Ids are dense from 1 and hold for the life of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,7 +54,12 @@ impl Boundary {
     /// Leaves the calling function, and its callers, out of the stacks captured beneath it.
     #[inline(always)]
     pub fn here() -> Self {
-        Self(unwind::Registers::here().sp)
+        Self(Registers::here().sp)
+    }
+
+    /// The address just above the frames that belong to the goroutine.
+    pub fn address(self) -> usize {
+        self.0
     }
 }
 
@@ -89,7 +95,7 @@ const MAX_FRAMES: usize = 128;
 #[inline(never)]
 pub fn capture(at: &'static Location<'static>, scope: Option<&Scope>) -> StackId {
     // Passed by reference, which keeps this frame alive while it is unwound.
-    let registers = unwind::Registers::here();
+    let registers = Registers::here();
     remembered::call_stack(&registers, at, scope)
 }
 
@@ -103,6 +109,18 @@ pub fn start(entry: Entry) -> StackId {
 #[inline]
 pub fn located(at: &'static Location<'static>, entry: Entry) -> StackId {
     remembered::location(at, entry)
+}
+
+/// Identifies the stack of an interrupted thread from a copy of its bytes, from `registers.sp` up.
+pub fn sampled(registers: &Registers, stack: &[u8], entry: Option<Entry>) -> StackId {
+    let boundary = Boundary(registers.sp.saturating_add(stack.len()));
+    let mut addresses = unwind::walk(registers, boundary, |address| {
+        let word = stack.get(address.checked_sub(registers.sp)?..)?.first_chunk()?;
+        Some(usize::from_ne_bytes(*word))
+    });
+    // Symbols are looked up one byte before each address, where a return address has its call.
+    addresses.insert(0, registers.pc.wrapping_add(1));
+    intern::id_of(intern::RawStack { addresses, at: None, entry })
 }
 
 /// The frames of a stack, leaf first. The outermost is the goroutine's own function.

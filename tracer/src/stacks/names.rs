@@ -1,5 +1,7 @@
 //! Makes readable function names from demangled symbols and type names.
 
+use std::path::Path;
+
 /// Shortens a demangled symbol or a type name to the path that its author would recognise.
 ///
 /// ```
@@ -42,6 +44,23 @@ fn owner_of_method(qualifier: &str) -> Option<String> {
         .filter(|candidate| !candidate.starts_with(['[', '(', '*']))
         .map(function_name)
         .find(|name| name.contains("::"))
+}
+
+/// With `debug = "line-tables-only"`, Rust functions have bare names such as `poll`. Their source
+/// file then stands in for the path: `package::module::poll`.
+pub(super) fn qualified(name: String, file: &Path) -> String {
+    let source = file.to_str().and_then(|file| file.strip_suffix(".rs"));
+    let Some(source) = source.filter(|_| !name.contains("::")) else { return name };
+    let (folder, module) =
+        source.rsplit_once("/src/").or(source.rsplit_once('/')).unwrap_or(("crate", source));
+    let (parent, package) = folder.rsplit_once('/').unwrap_or(("", folder));
+    // A registry's folders end in a version. In our own workspace they lack the crates' prefix.
+    let is_ours = env!("CARGO_MANIFEST_DIR").strip_suffix("/tracer") == Some(parent)
+        && matches!(package, "rt" | "tracer");
+    let words = is_ours.then_some("gmpscope").into_iter().chain(package.split('-'));
+    let package = words.take_while(|word| !word.contains('.')).collect::<Vec<_>>().join("_");
+    let modules = module.split('/').filter(|module| !matches!(*module, "mod" | "lib"));
+    [&*package].into_iter().chain(modules).chain([&*name]).collect::<Vec<_>>().join("::")
 }
 
 /// Names a goroutine from the type of its future: the `async` function or block inside any
@@ -110,6 +129,23 @@ mod tests {
             ("<>>é", ""),
         ] {
             assert_eq!(function_name(symbol), expected, "{symbol}");
+        }
+    }
+
+    #[test]
+    fn bare_names_take_their_path_from_their_file() {
+        for (name, file, expected) in [
+            ("poll", "/cargo/hyper-util-0.1.2/src/rt/mod.rs", "hyper_util::rt::poll"),
+            (
+                "poll",
+                "/rustc/59807/library/core/src/future/future.rs",
+                "core::future::future::poll",
+            ),
+            ("{async_fn#0}", "/home/app/src/main.rs", "app::main::{async_fn#0}"),
+            ("app::main", "/home/app/src/main.rs", "app::main"),
+            ("memcpy", "string/memcpy.c", "memcpy"),
+        ] {
+            assert_eq!(qualified(name.into(), Path::new(file)), expected);
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::intern::{self, RawStack};
-use super::names::{entry_name, function_name};
+use super::names::{entry_name, function_name, qualified};
 use super::{Frame, MAX_FRAMES, StackId};
 
 /// The longest string that Go's reader accepts.
@@ -161,31 +161,6 @@ impl Symbols {
         let pc = *self.pcs.entry(call).or_insert(next);
         Frame { pc, function: call.function, file: call.file, line: call.line }
     }
-}
-
-/// With `debug = "line-tables-only"`, Rust functions have bare names such as `poll`. Their source
-/// file then stands in for the path: `crate::module::poll`.
-fn qualified(name: String, file: &Path) -> String {
-    if name.contains("::") || file.extension().is_none_or(|extension| extension != "rs") {
-        return name;
-    }
-    let module = file.with_extension("");
-    let parts: Vec<_> = module.iter().map(|part| part.to_string_lossy()).collect();
-    let source = parts.iter().rposition(|part| part == "src");
-    let start = source.unwrap_or(parts.len()).saturating_sub(1);
-    let mut path: Vec<&str> = parts[start..].iter().map(|part| &**part).collect();
-    path.retain(|part| !matches!(*part, "src" | "mod" | "lib"));
-    let folder = path.first().copied().unwrap_or_default();
-    // Registry folders end in a version, and this workspace's are not named after their crates.
-    let package = folder.split('.').next().unwrap_or(folder);
-    let package = package.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-');
-    let is_sibling = Path::new(env!("CARGO_MANIFEST_DIR")).parent().is_some_and(|workspace| {
-        ["rt", "tracer"].iter().any(|c| file.starts_with(workspace.join(c).join("src")))
-    });
-    let package =
-        format!("{}{}", if is_sibling { "gmpscope_" } else { "" }, package.replace('-', "_"));
-    let modules = path.iter().skip(1).copied();
-    [&*package].into_iter().chain(modules).chain([&*name]).collect::<Vec<_>>().join("::")
 }
 
 /// Leaves the user's calls, what lies between them, and the runtime function that the innermost

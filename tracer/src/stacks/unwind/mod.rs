@@ -9,10 +9,23 @@ cfg_select! {
         mod modules;
         mod thread_stack;
         mod walk;
-        pub(super) use walk::{Registers, Trail, this_thread};
+        pub(super) use walk::{Trail, this_thread, walk};
     }
     _ => {
         mod unsupported;
-        pub(super) use unsupported::{Registers, Trail, this_thread};
+        pub(super) use unsupported::{Trail, this_thread, walk};
     }
+}
+
+/// Where a thread stands.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Registers {
+    /// The instruction pointer.
+    pub pc: usize,
+    /// The stack pointer.
+    pub sp: usize,
+    /// The register that holds the frame pointer in code that keeps one.
+    pub fp: usize,
+    /// The link register, on processors that have one.
+    pub lr: usize,
 }

@@ -1,14 +1,11 @@
 //! Platforms that we cannot unwind: every stack is empty, which leaves its location.
 
+use super::Registers;
 use crate::stacks::Boundary;
 
-pub(crate) struct Registers {
-    pub sp: usize,
-}
-
 impl Registers {
-    pub fn here() -> Self {
-        Self { sp: 1 }
+    pub(crate) fn here() -> Self {
+        Self { sp: 1, ..Self::default() }
     }
 }
 
@@ -23,4 +20,12 @@ impl Trail {
 
 pub(crate) fn this_thread(_: &Registers, _: Boundary) -> (Vec<usize>, Trail) {
     (Vec::new(), Trail {})
+}
+
+pub(crate) fn walk(
+    _: &Registers,
+    _: Boundary,
+    _: impl FnMut(usize) -> Option<usize>,
+) -> Vec<usize> {
+    Vec::new()
 }

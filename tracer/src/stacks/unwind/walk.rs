@@ -6,26 +6,15 @@ use std::marker::PhantomData;
 
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, UnwindRegsNative, Unwinder};
 
-use super::{modules, thread_stack};
+use super::{Registers, modules, thread_stack};
 use crate::stacks::{Boundary, MAX_FRAMES};
 
 const WORD: usize = size_of::<usize>();
 
-/// Where a thread stands.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Registers {
-    pub pc: usize,
-    pub sp: usize,
-    pub fp: usize,
-    /// The link register, on processors that have one.
-    #[cfg_attr(target_arch = "x86_64", expect(dead_code))]
-    pub lr: usize,
-}
-
 impl Registers {
     /// The registers of the calling function, into which this is inlined.
     #[inline(always)]
-    pub fn here() -> Self {
+    pub(crate) fn here() -> Self {
         let (pc, sp, fp);
         // SAFETY: only copies registers. The outputs are named so that none is the frame pointer.
         #[cfg(target_arch = "x86_64")]
