@@ -1,0 +1,333 @@
+//! Time in each state and wait reason, for each goroutine or by function.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use crate::dense::Dense;
+use crate::timeline::{Analysis, Cause, GoId, Name, Reason, Slot, State, Text, Transition, World};
+use crate::view::{Cell, Page, Table, Tone, View};
+use crate::{Nanos, cells};
+
+/// Time by state.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Times {
+    /// On a thread.
+    pub running_ns: Nanos,
+    /// Waiting for a P.
+    pub runnable_ns: Nanos,
+    /// Blocked.
+    pub waiting_ns: Nanos,
+    /// In system calls.
+    pub syscall_ns: Nanos,
+    /// Runnable-to-running transitions.
+    pub runs: u64,
+}
+
+/// Time blocked for one reason.
+#[derive(Clone, Debug, Serialize)]
+pub struct Wait {
+    /// `None` if the wait began before the trace, and no stack shows why.
+    pub reason: Option<Text>,
+    /// Whether the reason was told from a stack, as the wait began before the trace.
+    pub inferred: bool,
+    /// How long.
+    pub waiting_ns: Nanos,
+}
+
+/// The running totals of one goroutine or function.
+#[derive(Clone, Default)]
+struct Totals {
+    /// By state, but for waits.
+    times: [Nanos; 4],
+    runs: u64,
+    /// By reason and whether that is inferred.
+    waits: SmallVec<[((Reason, bool), Nanos); 2]>,
+}
+
+impl Totals {
+    #[inline(always)]
+    fn fold(&mut self, transition: &Transition, world: &World) {
+        let Transition { g, closed, at, .. } = *transition;
+        let Some(time) = world.share(g, closed.start, at) else { return };
+        self.runs += u64::from(transition.cause == Cause::Start);
+        match closed.state {
+            State::Waiting => self.wait((closed.reason, closed.cause == Cause::Status), time),
+            State::Dead | State::Unknown => {}
+            state => self.times[state as usize] += time,
+        }
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, reason: (Reason, bool), time: Nanos) {
+        match self.waits.iter_mut().find(|(known, _)| *known == reason) {
+            Some((_, total)) => *total += time,
+            None => self.waits.push((reason, time)),
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.times.iter_mut().zip(other.times).for_each(|(total, time)| *total += time);
+        self.runs += other.runs;
+        other.waits.iter().for_each(|&(reason, time)| self.wait(reason, time));
+    }
+
+    fn split(mut self, world: &World) -> (Times, Vec<Wait>) {
+        let [running_ns, runnable_ns, _, syscall_ns] = self.times;
+        let waiting_ns = self.waits.iter().map(|&(_, time)| time).sum();
+        self.waits.sort_unstable_by_key(|&(reason, time)| (Reverse(time), reason));
+        let waits = self.waits.iter().map(|&((reason, inferred), waiting_ns)| {
+            let reason = world.symbols.reason(reason);
+            Wait { inferred: inferred && reason.is_some(), reason, waiting_ns }
+        });
+        (
+            Times { running_ns, runnable_ns, waiting_ns, syscall_ns, runs: self.runs },
+            waits.collect(),
+        )
+    }
+}
+
+/// What rows are sorted by: the largest first, but names and ids ascending.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum SortKey {
+    /// Time running
+    #[default]
+    Running,
+    /// Time waiting for a P
+    Runnable,
+    /// Time blocked
+    Waiting,
+    /// Time in system calls
+    Syscall,
+    /// Number of runs
+    Runs,
+    /// Number of goroutines; with --each, the id
+    #[value(alias = "id")]
+    Count,
+    /// Function name
+    Function,
+}
+
+impl SortKey {
+    fn figure(self, times: &Times, count: u64) -> Reverse<u64> {
+        Reverse(match self {
+            Self::Running => times.running_ns.0,
+            Self::Runnable => times.runnable_ns.0,
+            Self::Waiting => times.waiting_ns.0,
+            Self::Syscall => times.syscall_ns.0,
+            Self::Runs => times.runs,
+            Self::Count => count,
+            Self::Function => 0,
+        })
+    }
+}
+
+/// Totals for each function.
+#[derive(Default)]
+pub struct ByFunction {
+    slots: Dense<Slot, Totals>,
+    functions: Dense<Name, Group>,
+    unnamed: Group,
+}
+
+#[derive(Default)]
+struct Group {
+    count: u64,
+    alive: u64,
+    totals: Totals,
+}
+
+/// The goroutines of one function.
+#[derive(Clone, Debug, Serialize)]
+pub struct FunctionRow {
+    /// `None` for goroutines that never showed a stack.
+    pub function: Option<Text>,
+    /// How many there were.
+    pub count: u64,
+    /// How many are alive at the end.
+    pub alive: u64,
+    /// Their time by state.
+    #[serde(flatten)]
+    pub times: Times,
+    /// Their waits, longest first.
+    pub waits: Vec<Wait>,
+}
+
+/// The view of [`ByFunction`].
+#[derive(Clone, Debug, Serialize)]
+pub struct Functions {
+    /// The length of the trace or window.
+    pub duration_ns: Nanos,
+    /// One row for each function.
+    pub functions: Vec<FunctionRow>,
+}
+
+impl Analysis for ByFunction {
+    #[inline(always)]
+    fn goroutine(&mut self, transition: &Transition, world: &World) {
+        self.slots.entry(transition.g).fold(transition, world);
+    }
+
+    #[inline]
+    fn retire(&mut self, g: Slot, world: &World) {
+        let (totals, goroutine) = (self.slots.take(g), world.goroutine(g));
+        if world.shows(g) {
+            let group =
+                goroutine.function.map_or(&mut self.unnamed, |name| self.functions.entry(name));
+            group.count += 1;
+            group.alive += u64::from(goroutine.span.state.is_live());
+            group.totals.add(&totals);
+        }
+    }
+}
+
+impl ByFunction {
+    /// The rows, by time running.
+    pub fn finish(self, world: &World) -> Functions {
+        let named = self.functions.into_entries().map(|(name, group)| (Some(name), group));
+        let groups = named.chain([(None, self.unnamed)]).filter(|(_, group)| group.count > 0);
+        let rows = groups.map(|(name, Group { count, alive, totals })| {
+            let (times, waits) = totals.split(world);
+            FunctionRow { function: world.symbols.text(name), count, alive, times, waits }
+        });
+        Functions { duration_ns: world.duration(), functions: rows.collect() }
+            .sorted(SortKey::default())
+    }
+}
+
+impl Functions {
+    /// The same rows in another order.
+    pub fn sorted(mut self, key: SortKey) -> Self {
+        self.functions
+            .sort_by_cached_key(|row| (key.figure(&row.times, row.count), row.function.clone()));
+        self
+    }
+}
+
+/// Totals for each goroutine. Its memory follows the number of goroutines.
+#[derive(Default)]
+pub struct Each {
+    slots: Dense<Slot, Totals>,
+    ended: Vec<(GoId, Option<Name>, State, Totals)>,
+}
+
+/// One goroutine.
+#[derive(Clone, Debug, Serialize)]
+pub struct GoroutineRow {
+    /// Its id. Callbacks from C that reuse one share a row.
+    pub id: GoId,
+    /// `None` if it never showed a stack.
+    pub function: Option<Text>,
+    /// Its time by state.
+    #[serde(flatten)]
+    pub times: Times,
+    /// Its state at the end; `None` if it was lost in a gap.
+    pub end_state: Option<State>,
+    /// Its waits, longest first.
+    pub waits: Vec<Wait>,
+}
+
+/// The view of [`Each`].
+#[derive(Clone, Debug, Serialize)]
+pub struct Goroutines {
+    /// The length of the trace or window.
+    pub duration_ns: Nanos,
+    /// One row for each goroutine.
+    pub goroutines: Vec<GoroutineRow>,
+}
+
+impl Analysis for Each {
+    #[inline(always)]
+    fn goroutine(&mut self, transition: &Transition, world: &World) {
+        self.slots.entry(transition.g).fold(transition, world);
+    }
+
+    fn retire(&mut self, g: Slot, world: &World) {
+        let (totals, goroutine) = (self.slots.take(g), world.goroutine(g));
+        if world.shows(g) {
+            self.ended.push((goroutine.id, goroutine.function, goroutine.span.state, totals));
+        }
+    }
+}
+
+impl Each {
+    /// The rows, in the order of `key`.
+    pub fn finish(mut self, world: &World, key: SortKey) -> Goroutines {
+        self.ended.sort_by_key(|&(id, ..)| id);
+        self.ended.dedup_by(|later, earlier| {
+            if later.0 == earlier.0 {
+                (earlier.1, earlier.2) = (earlier.1.or(later.1), later.2);
+                earlier.3.add(&later.3);
+            }
+            later.0 == earlier.0
+        });
+        let rows = self.ended.into_iter().map(|(id, name, state, totals)| {
+            let ((times, waits), end_state) =
+                (totals.split(world), Some(state).filter(|&state| state != State::Unknown));
+            GoroutineRow { id, function: world.symbols.text(name), times, end_state, waits }
+        });
+        let mut goroutines: Vec<_> = rows.collect();
+        match key {
+            SortKey::Function => goroutines.sort_by(|a, b| a.function.cmp(&b.function)),
+            _ => goroutines.sort_by_cached_key(|row| key.figure(&row.times, 0)),
+        }
+        Goroutines { duration_ns: world.duration(), goroutines }
+    }
+}
+
+const TIME_COLUMNS: [&str; 6] = ["running", "runnable", "syscall", "waiting", "runs", "waits for"];
+
+fn time_cells(times: &Times, waits: &[Wait]) -> [Cell; 6] {
+    let share = |wait: &Wait| wait.waiting_ns.share_of(times.waiting_ns).unwrap_or(1.0) * 100.0;
+    let reasons = waits.iter().filter(|wait| share(wait) >= 0.5).take(3).map(|wait| {
+        format!(
+            "{} {:.0}%",
+            Cell::from(wait.reason.as_ref()).inferred_if(wait.inferred),
+            share(wait)
+        )
+    });
+    let reasons = reasons.collect::<Vec<_>>().join(", ");
+    cells![
+        times.running_ns,
+        times.runnable_ns,
+        times.syscall_ns,
+        times.waiting_ns,
+        times.runs,
+        reasons
+    ]
+}
+
+fn page_of<'a>(table: Table, mut waits: impl Iterator<Item = &'a Wait>) -> Page {
+    let mut page = Page::default();
+    page.table(table);
+    if waits.any(|wait| wait.inferred || wait.reason.is_none()) {
+        page.toned(Tone::Faint, "A wait that began before the trace has its reason inferred from its stack (~), or unknown (?).");
+    }
+    page
+}
+
+impl View for Functions {
+    fn page(&self, rows: usize) -> Page {
+        let columns = ["function", "count", "alive"].into_iter().chain(TIME_COLUMNS);
+        let table = Table::new(columns, &self.functions, rows, |row| {
+            [
+                &cells![row.function.as_ref(), row.count, row.alive][..],
+                &time_cells(&row.times, &row.waits),
+            ]
+            .concat()
+        });
+        page_of(table, self.functions.iter().take(rows).flat_map(|row| &row.waits))
+    }
+}
+
+impl View for Goroutines {
+    fn page(&self, rows: usize) -> Page {
+        let columns = ["id", "function", "at the end"].into_iter().chain(TIME_COLUMNS);
+        let table = Table::new(columns, &self.goroutines, rows, |row| {
+            let own = cells![row.id, row.function.as_ref(), row.end_state.map(State::label)];
+            [&own[..], &time_cells(&row.times, &row.waits)].concat()
+        });
+        page_of(table, self.goroutines.iter().take(rows).flat_map(|row| &row.waits))
+    }
+}

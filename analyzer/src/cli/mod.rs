@@ -1,0 +1,90 @@
+//! The command line: the list of commands, and what becomes of their errors.
+
+mod output;
+mod session;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use gmpscope::render::text::printable;
+
+/// How a command that ran to its end turned out. An error exits with 2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    GateFailed,
+}
+
+/// Each command is a module with a `Command` of arguments, whose doc comment is its help, and a `run`.
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $name:ident in $module:ident,)*) => {
+        $($(#[$attribute])* mod $module;)*
+
+        #[derive(Subcommand)]
+        enum Command {
+            $($(#[$attribute])* $name($module::Command),)*
+        }
+
+        impl Command {
+            fn run(self) -> anyhow::Result<Outcome> {
+                match self {
+                    $($(#[$attribute])* Self::$name(command) => command.run(),)*
+                }
+            }
+        }
+    };
+}
+
+// In the order of the help: first what a newcomer needs.
+commands! {
+    Goroutines in goroutines,
+    Check in check,
+}
+
+/// Explains Go execution traces and goroutine dumps: latency spikes, the scheduler, and leaks.
+#[derive(Parser)]
+#[command(name = "gmpscope", version, max_term_width = 110, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  curl -o app.trace 'localhost:6060/debug/pprof/trace?seconds=5'
+  gmpscope summary app.trace     what happened, and what looks wrong
+  gmpscope why app.trace         whose fault the worst stalls were
+  gmpscope leaks app.trace       which goroutines leak
+  gmpscope open app.trace        look at it in Perfetto
+  gmpscope demo                  try it without a trace of your own";
+
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(Outcome::Done) => ExitCode::SUCCESS,
+        Ok(Outcome::GateFailed) => ExitCode::from(1),
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::tell(format_args!("error: {}", printable(&format!("{error:#}"))));
+            if let Some(advice) = error.downcast_ref().and_then(advice) {
+                output::tell(advice);
+            }
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+fn advice(error: &gmpscope::Error) -> Option<&'static str> {
+    use gmpscope::Error;
+    match error {
+        Error::NotATrace | Error::NoEvents(_) => Some(
+            "To record a trace: curl -o app.trace 'localhost:6060/debug/pprof/trace?seconds=5', \
+             or go test -trace app.trace, or trace.Start and trace.Stop from runtime/trace.",
+        ),
+        Error::Unsupported(_) => Some("Record it again with a supported release of Go."),
+        _ => None,
+    }
+}

@@ -1,0 +1,92 @@
+//! Where results go: standard output, standard error, and files that appear whole or not at all.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use gmpscope::Damage;
+use gmpscope::render::{json, text};
+use gmpscope::view::View;
+
+/// How a view is printed.
+#[derive(clap::Args, Clone, Copy)]
+#[command(next_help_heading = "Output")]
+pub struct Print {
+    /// Print one JSON object, with every row
+    #[arg(long)]
+    pub json: bool,
+    /// The most rows in a table; 0 for all
+    #[arg(long, value_name = "ROWS", default_value_t = 20)]
+    pub limit: usize,
+}
+
+impl Print {
+    /// The most rows that text shows.
+    pub fn rows(self) -> usize {
+        if self.limit == 0 { usize::MAX } else { self.limit }
+    }
+
+    /// Prints a view. A reader that has gone is no error, so a gate's verdict still stands.
+    pub fn show(self, view: &impl View, damage: &[Damage]) -> Result<()> {
+        let written = if self.json {
+            let mut out = stdout();
+            json::write(&mut out, view, damage).and_then(|()| out.flush())
+        } else {
+            let mut out = BufWriter::new(anstream::stdout().lock());
+            text::write(&mut out, &view.page(self.rows()), damage).and_then(|()| out.flush())
+        };
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error).context("cannot write the output")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Buffered standard output, for bytes without colours.
+pub fn stdout() -> BufWriter<io::StdoutLock<'static>> {
+    BufWriter::with_capacity(1 << 16, io::stdout().lock())
+}
+
+/// Writes a line to standard error.
+pub fn tell(message: impl Display) {
+    _ = writeln!(io::stderr(), "{message}");
+}
+
+/// Warns of damage, for commands whose output is a file or a stream.
+pub fn warn_of(damage: &[Damage]) {
+    damage.iter().for_each(|damage| {
+        tell(format_args!("warning: damaged input: {}", text::printable(&damage.to_string())))
+    });
+}
+
+/// Writes a file whole or not at all, and never over one of `inputs`. `-` is standard output.
+pub fn write_whole<T>(
+    path: &Path,
+    inputs: &[&Path],
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T>,
+) -> Result<T> {
+    if path == Path::new("-") {
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
+        return write(&mut out).and_then(|value| Ok(out.flush().map(|()| value)?));
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    let is_input =
+        inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == target));
+    ensure!(!is_input, "{} is an input: choose another output file", path.display());
+    let whole = || -> Result<T> {
+        let folder = target
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        let file =
+            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        let mut out = BufWriter::with_capacity(1 << 16, file);
+        let value = write(&mut out)?;
+        out.into_inner().map_err(io::IntoInnerError::into_error)?.persist(&target)?;
+        Ok(value)
+    };
+    whole().with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,181 @@
+//! Steps through one thread's events or extension records, holding one batch at a time.
+
+use std::ops::Range;
+
+use gmpscope_wire::extension::{self, RecordKind};
+use gmpscope_wire::{EventKind, MAX_ARGS, Version, table, varint};
+
+use super::{Batch, DecodeError};
+use crate::Input;
+
+/// An event's arguments, which the rule for its kind reads: that spares a second dispatch on the kind.
+pub struct Args<'a> {
+    bytes: &'a [u8],
+    at: usize,
+}
+
+impl Args<'_> {
+    /// The next `N` arguments.
+    #[inline(always)]
+    pub fn take<const N: usize>(&mut self) -> Result<[u64; N], DecodeError> {
+        match varint::read_array(self.bytes, &mut self.at) {
+            Some(args) => Ok(args),
+            None => Err(DecodeError::Malformed("event")),
+        }
+    }
+
+    /// All the arguments of an event of this kind, then zeros.
+    #[inline(always)]
+    pub fn take_all(&mut self, kind: EventKind) -> Result<[u64; MAX_ARGS], DecodeError> {
+        let mut args = [0; MAX_ARGS];
+        for arg in &mut args[..kind.spec().args.map_or(0, <[_]>::len)] {
+            [*arg] = self.take()?;
+        }
+        Ok(args)
+    }
+
+    /// Where the next event starts, once every argument is taken.
+    #[inline(always)]
+    pub fn end(self) -> usize {
+        self.at
+    }
+}
+
+/// Which type bytes a format version has among a thread's events.
+pub struct Vocabulary([Option<EventKind>; 256]);
+
+impl Vocabulary {
+    pub fn of(version: Version) -> Self {
+        Self(std::array::from_fn(|byte| {
+            EventKind::from_byte(byte as u8).filter(|&kind| {
+                let spec = kind.spec();
+                spec.args.is_some() && spec.since <= version && kind != EventKind::ClockSnapshot
+            })
+        }))
+    }
+}
+
+/// The next event of one thread.
+pub struct EventCursor<'a> {
+    input: &'a Input,
+    batches: &'a [Batch],
+    payload: Vec<u8>,
+    offset: u64,
+    args_at: usize,
+    /// The event's kind; `None` once the thread has no more.
+    pub kind: Option<EventKind>,
+    /// The event's time.
+    pub ticks: u64,
+}
+
+impl<'a> EventCursor<'a> {
+    /// A cursor before the first event: [`advance`](Self::advance) from 0 reaches that.
+    pub fn new(input: &'a Input, batches: &'a [Batch]) -> Self {
+        Self { input, batches, payload: Vec::new(), offset: 0, args_at: 0, kind: None, ticks: 0 }
+    }
+
+    #[inline(always)]
+    pub fn args(&self) -> Args<'_> {
+        Args { bytes: &self.payload, at: self.args_at }
+    }
+
+    /// Moves to the event that starts at `at`, which [`Args::end`] gave.
+    #[inline(always)]
+    pub fn advance(&mut self, mut at: usize, vocabulary: &Vocabulary) -> Result<(), DecodeError> {
+        if at >= self.payload.len() {
+            if !self.load()? {
+                return Ok(());
+            }
+            at = 0;
+        }
+        let byte = self.payload[at];
+        self.args_at = at + 1;
+        self.kind = vocabulary.0[usize::from(byte)];
+        if self.kind.is_none() {
+            return Err(DecodeError::UnknownEvent(byte));
+        }
+        let Some(delta) = varint::read(&self.payload, &mut self.args_at) else {
+            return Err(DecodeError::Malformed("event"));
+        };
+        self.ticks = self.ticks.wrapping_add(delta);
+        Ok(())
+    }
+
+    #[cold]
+    fn load(&mut self) -> Result<bool, DecodeError> {
+        let Some(batch) = self.batches.split_off_first() else {
+            (self.kind, self.ticks, self.payload) = (None, u64::MAX, Vec::new());
+            return Ok(false);
+        };
+        (self.offset, self.ticks) = (batch.payload, batch.header.time);
+        batch.read(self.input, &mut self.payload)?;
+        self.payload.truncate(batch.header.len);
+        Ok(true)
+    }
+
+    /// About where in the input the cursor stands.
+    pub fn offset(&self) -> u64 {
+        self.offset + self.args_at as u64
+    }
+
+    /// How many bytes of events it has not passed.
+    pub fn bytes_left(&self) -> u64 {
+        let unread: usize = self.batches.iter().map(|batch| batch.header.len).sum();
+        (unread + self.payload.len().saturating_sub(self.args_at)) as u64
+    }
+}
+
+/// An extension record: its time in ticks, kind and arguments.
+pub type Record = (u64, RecordKind, [u64; extension::MAX_ARGS]);
+
+/// Yields one thread's extension records, passing over kinds that it does not know.
+pub struct RecordCursor<'a> {
+    input: &'a Input,
+    batches: &'a [Batch],
+    payload: Vec<u8>,
+    /// The unread records of the current chunk.
+    chunk: Range<usize>,
+    ticks: u64,
+}
+
+impl<'a> RecordCursor<'a> {
+    pub fn new(input: &'a Input, batches: &'a [Batch]) -> Self {
+        Self { input, batches, payload: Vec::new(), chunk: 0..0, ticks: 0 }
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Record>, DecodeError> {
+        loop {
+            while self.chunk.is_empty() {
+                if !self.next_chunk()? {
+                    return Ok(None);
+                }
+            }
+            let Some(record) =
+                extension::read_record(&self.payload[..self.chunk.end], &mut self.chunk.start)
+            else {
+                return Err(DecodeError::Malformed("extension record"));
+            };
+            self.ticks = self.ticks.saturating_add(record.delta);
+            if let Some(kind) = record.kind {
+                return Ok(Some((self.ticks, kind, record.args)));
+            }
+        }
+    }
+
+    #[cold]
+    fn next_chunk(&mut self) -> Result<bool, DecodeError> {
+        let mut at = self.chunk.end;
+        if at >= self.payload.len() {
+            let Some(batch) = self.batches.split_off_first() else { return Ok(false) };
+            batch.read(self.input, &mut self.payload)?;
+            self.payload.truncate(batch.header.len);
+            (at, self.ticks) = (1, batch.header.time);
+        }
+        let records = table::read_string(&self.payload, &mut at)
+            .and_then(|(_, chunk)| chunk.strip_prefix(&extension::PREFIX))
+            .ok_or(DecodeError::Malformed("extension chunk"))?;
+        self.chunk = at - records.len()..at;
+        Ok(true)
+    }
+}

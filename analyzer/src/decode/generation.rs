@@ -1,0 +1,117 @@
+//! One generation: where it lies, its clock, and its batches sorted by what they hold.
+
+use std::ops::Range;
+
+use gmpscope_wire::{Version, table};
+use indexmap::IndexMap;
+
+use super::{Batch, BatchKind, Batches, DecodeError, Piece, TableIds, Tables};
+use crate::{Input, Nanos};
+
+/// Turns a generation's ticks into time since the start of the trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    origin: u64,
+    /// Nanoseconds per tick, times 2³².
+    scale: u64,
+}
+
+impl Clock {
+    /// No time is later than this (about 104 days), so sums and products of times have room.
+    pub const LATEST: Nanos = Nanos(1 << 53);
+
+    /// A clock that reads zero at `origin`, and ticks `frequency` times a second.
+    pub fn new(origin: u64, frequency: u64) -> Self {
+        Self { origin, scale: (1_000_000_000u64 << 32).div_ceil(frequency.max(1)) }
+    }
+
+    /// The time at `ticks`.
+    #[inline(always)]
+    pub fn nanos(self, ticks: u64) -> Nanos {
+        let nanos = (u128::from(ticks.saturating_sub(self.origin)) * u128::from(self.scale)) >> 32;
+        Nanos(nanos.min(u128::from(Self::LATEST.0)) as u64)
+    }
+}
+
+/// A stretch of a trace that restates every goroutine and has its own tables, so it can be read alone.
+#[derive(Clone, Debug)]
+pub struct Generation {
+    /// The trace that it is in.
+    pub input: Input,
+    /// That trace's format.
+    pub version: Version,
+    /// Its number in the trace.
+    pub number: u64,
+    /// Where its batches lie.
+    pub bytes: Range<u64>,
+    /// Its clock.
+    pub clock: Clock,
+    /// Its earliest batch time.
+    pub start: Nanos,
+    /// Whether something is missing between the generation before and this one.
+    pub follows_gap: bool,
+    /// Whether it has extension records.
+    pub extended: bool,
+}
+
+/// One thread's batches, in its program order.
+#[derive(Default)]
+pub struct ThreadBatches {
+    /// Standard events.
+    pub events: Vec<Batch>,
+    /// Extension records.
+    pub records: Vec<Batch>,
+}
+
+/// A generation's tables, and where its events are.
+#[derive(Default)]
+pub struct Contents {
+    /// By thread id, in order of first appearance.
+    pub threads: IndexMap<u64, ThreadBatches, foldhash::fast::RandomState>,
+    /// Strings and stacks.
+    pub tables: Tables,
+    /// The file's ids for them.
+    pub ids: TableIds,
+    /// CPU samples, by time.
+    pub samples: Vec<table::Sample>,
+}
+
+impl Generation {
+    /// Reads the tables and samples, and lists each thread's batches.
+    pub fn contents(&self) -> Result<Contents, DecodeError> {
+        let mut contents = Contents::default();
+        let (mut buffer, mut stacks) = (Vec::new(), Vec::new());
+        for piece in Batches::new(&self.input, self.version, self.bytes.clone()) {
+            let (_, Piece::Batch(batch)) = piece? else { continue };
+            let Contents { threads, tables, ids, samples } = &mut contents;
+            match batch.kind {
+                BatchKind::Events => {
+                    threads.entry(batch.header.thread).or_default().events.push(batch)
+                }
+                BatchKind::Extension => {
+                    threads.entry(batch.header.thread).or_default().records.push(batch)
+                }
+                BatchKind::Strings => {
+                    ids.read_strings(batch.read(&self.input, &mut buffer)?, tables)?
+                }
+                BatchKind::Stacks => stacks.push(batch),
+                BatchKind::Samples => {
+                    let (payload, mut at) = (batch.read(&self.input, &mut buffer)?, 1);
+                    while at < payload.len() {
+                        let sample = table::read_sample(payload, &mut at);
+                        samples.push(sample.ok_or(DecodeError::Malformed("CPU sample"))?);
+                    }
+                }
+                BatchKind::Sync | BatchKind::Opaque => {}
+            }
+        }
+        // Frames name strings, which may come later in the file.
+        for batch in stacks {
+            contents
+                .ids
+                .read_stacks(batch.read(&self.input, &mut buffer)?, &mut contents.tables)?;
+        }
+        contents.samples.sort_by_key(|sample| sample.time);
+        Ok(contents)
+    }
+}

@@ -1,0 +1,244 @@
+//! Small handles, and the tables that they index without hashing.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+/// A number handed out from zero up, so that it can index a table.
+pub trait Handle: Copy {
+    /// Its place in a table.
+    fn index(self) -> usize;
+    /// The handle of that place.
+    fn at(index: usize) -> Self;
+}
+
+/// Declares a four-byte [`Handle`] whose `Option` is no larger.
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(std::num::NonZeroU32);
+
+        impl $crate::dense::Handle for $name {
+            #[inline(always)]
+            fn index(self) -> usize {
+                self.0.get() as usize - 1
+            }
+
+            #[inline(always)]
+            fn at(index: usize) -> Self {
+                Self(std::num::NonZeroU32::MIN.saturating_add(index as u32))
+            }
+        }
+    };
+}
+pub(crate) use handle;
+
+/// A table with one value per handle.
+#[derive(Clone, Debug)]
+pub struct Dense<K, V> {
+    values: Vec<V>,
+    key: PhantomData<K>,
+}
+
+impl<K, V> Default for Dense<K, V> {
+    fn default() -> Self {
+        Self { values: Vec::new(), key: PhantomData }
+    }
+}
+
+impl<K: Handle, V> Dense<K, V> {
+    /// Adds a value under the next handle.
+    #[inline]
+    pub fn push(&mut self, value: V) -> K {
+        self.values.push(value);
+        K::at(self.values.len() - 1)
+    }
+
+    /// The value, if the table reaches that far.
+    #[inline(always)]
+    pub fn get(&self, key: K) -> Option<&V> {
+        self.values.get(key.index())
+    }
+
+    /// The value, if the table reaches that far.
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        self.values.get_mut(key.index())
+    }
+
+    /// How many values there are.
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    /// Forgets every value.
+    pub fn clear(&mut self) {
+        self.values.clear();
+    }
+
+    /// Every handle with its value, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
+        self.values.iter().enumerate().map(|(index, value)| (K::at(index), value))
+    }
+
+    /// Every handle with its value, in order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (K, &mut V)> {
+        self.values.iter_mut().enumerate().map(|(index, value)| (K::at(index), value))
+    }
+
+    /// Every handle with its value, in order.
+    pub fn into_entries(self) -> impl Iterator<Item = (K, V)> {
+        self.values.into_iter().enumerate().map(|(index, value)| (K::at(index), value))
+    }
+}
+
+impl<K: Handle, V: Default> Dense<K, V> {
+    /// The value, growing the table with defaults as needed.
+    #[inline(always)]
+    pub fn entry(&mut self, key: K) -> &mut V {
+        if key.index() >= self.values.len() {
+            self.grow(key.index());
+        }
+        &mut self.values[key.index()]
+    }
+
+    /// Takes the value out, leaving the default.
+    #[inline]
+    pub fn take(&mut self, key: K) -> V {
+        self.get_mut(key).map(std::mem::take).unwrap_or_default()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, index: usize) {
+        self.values.resize_with(index + 1, V::default);
+    }
+}
+
+impl<K: Handle, V> Index<K> for Dense<K, V> {
+    type Output = V;
+    #[inline(always)]
+    fn index(&self, key: K) -> &V {
+        &self.values[key.index()]
+    }
+}
+
+impl<K: Handle, V> IndexMut<K> for Dense<K, V> {
+    #[inline(always)]
+    fn index_mut(&mut self, key: K) -> &mut V {
+        &mut self.values[key.index()]
+    }
+}
+
+/// A map from a file's ids, which are nearly consecutive, so that a lookup is usually one load.
+///
+/// Its size follows the number of entries, never the ids, and colliding ids fall back to a seeded hash.
+#[derive(Clone, Debug)]
+pub struct IdMap<V> {
+    direct: Vec<Option<(u64, V)>>,
+    displaced: foldhash::HashMap<u64, V>,
+    /// No displaced id is higher, which spares fresh ids the hash lookup.
+    highest_displaced: u64,
+    len: usize,
+}
+
+impl<V: Copy> Default for IdMap<V> {
+    fn default() -> Self {
+        Self::with_places(256)
+    }
+}
+
+impl<V: Copy> IdMap<V> {
+    fn with_places(places: usize) -> Self {
+        Self { direct: vec![None; places], displaced: <_>::default(), highest_displaced: 0, len: 0 }
+    }
+
+    #[inline(always)]
+    fn place(&self, id: u64) -> usize {
+        id as usize & (self.direct.len() - 1)
+    }
+
+    /// The value of `id`.
+    #[inline(always)]
+    pub fn get(&self, id: u64) -> Option<V> {
+        match self.direct[self.place(id)] {
+            Some((held, value)) if held == id => Some(value),
+            _ if id > self.highest_displaced => None,
+            _ => self.get_displaced(id),
+        }
+    }
+
+    #[inline(never)]
+    fn get_displaced(&self, id: u64) -> Option<V> {
+        self.displaced.get(&id).copied()
+    }
+
+    /// Adds `id` and returns true, unless it is there already.
+    #[inline]
+    pub fn insert(&mut self, id: u64, value: V) -> bool {
+        if self.get(id).is_some() {
+            return false;
+        }
+        if self.len >= self.direct.len() / 2 {
+            self.grow();
+        }
+        self.put(id, value);
+        true
+    }
+
+    #[inline(always)]
+    fn put(&mut self, id: u64, value: V) {
+        let place = self.place(id);
+        self.len += 1;
+        if let Some((older, value)) = self.direct[place].replace((id, value)) {
+            self.highest_displaced = self.highest_displaced.max(older);
+            self.displaced.insert(older, value);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = std::mem::replace(self, Self::with_places(self.direct.len() * 4));
+        for (id, value) in old.displaced.into_iter().chain(old.direct.into_iter().flatten()) {
+            self.put(id, value);
+        }
+    }
+
+    /// Takes `id` out.
+    #[inline]
+    pub fn remove(&mut self, id: u64) -> Option<V> {
+        let place = self.place(id);
+        let direct = self.direct[place].take_if(|(held, _)| *held == id);
+        let value = direct.map(|(_, value)| value).or_else(|| self.displaced.remove(&id))?;
+        self.len -= 1;
+        Some(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    #[test]
+    fn id_map_agrees_with_a_hash_map_under_collisions() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut map, mut model) = (IdMap::default(), HashMap::new());
+        for step in 0..50_000u32 {
+            let id = random.u64(..700) << [0, 8, 54][random.usize(..3)];
+            if random.bool() {
+                assert_eq!(map.insert(id, step), !model.contains_key(&id));
+                model.entry(id).or_insert(step);
+            } else {
+                assert_eq!(map.remove(id), model.remove(&id));
+            }
+            assert_eq!(map.get(id), model.get(&id).copied());
+        }
+    }
+}

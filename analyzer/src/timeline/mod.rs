@@ -1,0 +1,93 @@
+//! Ordered events to one stream of transitions, which every analysis folds. Keeps no span once it closes.
+
+mod activities;
+mod extension;
+pub mod naming;
+mod reason;
+mod record;
+mod remap;
+mod run;
+mod scope;
+mod stitcher;
+mod symbols;
+mod world;
+
+pub use reason::Reason;
+pub use record::{
+    Activity, ActivityKind, Cause, Fact, Note, ProcState, ProcTransition, Sched, Span, State,
+    TaskId, Transition,
+};
+pub(crate) use run::stitch;
+pub use scope::{Scope, Work};
+pub use symbols::{Frame, FrameId, Name, StackId, Symbols, Text};
+pub use world::{GoId, Goroutine, Machine, Proc, Processor, Slot, Thread, World};
+
+use crate::Nanos;
+
+/// A fold over a trace. Each call comes with the [`World`] as it is just after that record.
+///
+/// Time never runs back for one goroutine or P, nor within a generation, but may by a few milliseconds
+/// between generations. The run starts with a [`Cause::Status`] transition for everything that exists
+/// already, and ends with a [`Cause::End`] for everything left, so every span is closed exactly once.
+///
+/// Every goroutine is reported; [`World::shows`] and [`World::share`] say what the user asked to see.
+#[expect(unused_variables)]
+pub trait Analysis {
+    /// A goroutine changed state.
+    #[inline(always)]
+    fn goroutine(&mut self, transition: &Transition, world: &World) {}
+
+    /// A P changed state.
+    #[inline(always)]
+    fn proc(&mut self, transition: &ProcTransition, world: &World) {}
+
+    /// Anything else happened.
+    #[inline(always)]
+    fn note(&mut self, note: &Note, world: &World) {}
+
+    /// The goroutine has ended, or the run has. Its function is now final, and its slot may be reused.
+    #[inline(always)]
+    fn retire(&mut self, g: Slot, world: &World) {}
+
+    /// Nothing is known from `start` to `end`. Every span and activity has just been closed.
+    fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {}
+}
+
+/// Writes every method of [`Analysis`] as the same call on each part.
+///
+/// `analysis_of_parts!(self => self.latency, self.load);` is a whole `impl` body.
+#[macro_export]
+macro_rules! analysis_of_parts {
+    ($this:ident => $($part:expr),*) => {
+        $crate::analysis_of_parts!(@ $this [$($part),*] goroutine(transition: &$crate::timeline::Transition));
+        $crate::analysis_of_parts!(@ $this [$($part),*] proc(transition: &$crate::timeline::ProcTransition));
+        $crate::analysis_of_parts!(@ $this [$($part),*] note(note: &$crate::timeline::Note));
+        $crate::analysis_of_parts!(@ $this [$($part),*] retire(g: $crate::timeline::Slot));
+        fn gap(&mut $this, start: $crate::Nanos, end: $crate::Nanos, world: &$crate::timeline::World) {
+            $($part.gap(start, end, world);)*
+        }
+    };
+    (@ $this:ident [$($part:expr),*] $method:ident($arg:ident: $type:ty)) => {
+        #[inline(always)]
+        fn $method(&mut $this, $arg: $type, world: &$crate::timeline::World) {
+            $($part.$method($arg, world);)*
+        }
+    };
+}
+
+/// Only reads and checks the trace.
+impl Analysis for () {}
+
+impl<A: Analysis + ?Sized> Analysis for &mut A {
+    analysis_of_parts!(self => **self);
+}
+
+macro_rules! tuples {
+    ($([$($type:ident $field:tt),*])*) => {
+        $(impl<$($type: Analysis),*> Analysis for ($($type,)*) {
+            analysis_of_parts!(self => $(self.$field),*);
+        })*
+    };
+}
+
+tuples!([A 0, B 1] [A 0, B 1, C 2] [A 0, B 1, C 2, D 3] [A 0, B 1, C 2, D 3, E 4] [A 0, B 1, C 2, D 3, E 4, F 5]);

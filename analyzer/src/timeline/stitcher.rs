@@ -1,0 +1,613 @@
+//! Applies ordered events to the world, and reports each change of a goroutine or P.
+//!
+//! The frequent events are compiled together with the analysis; the rest reach it through `dyn`.
+//! A fault never stops the run: the world is reconciled or the event passed over, and it is reported.
+
+use gmpscope_wire::extension::FIRST_SPARE_PROC;
+use gmpscope_wire::{GoStatus, ProcStatus};
+
+use super::activities::Activities;
+use super::remap::Remap;
+use super::{
+    Analysis, Cause, Fact, GoId, Goroutine, Machine, Note, Proc, ProcState, ProcTransition,
+    Processor, Reason, Slot, Span, StackId, State, Thread, Transition, World,
+};
+use crate::Nanos;
+use crate::decode::LocalStack;
+use crate::dense::{Dense, Handle, IdMap};
+use crate::order::{Event, LocalG, LocalP, LocalThread, What};
+
+/// An event that contradicts what came before it.
+pub type Fault = &'static str;
+
+/// Where an event happened.
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub at: Nanos,
+    pub thread: Option<Thread>,
+    pub proc: Option<Proc>,
+    pub g: Option<Slot>,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn g(self) -> Result<Slot, Fault> {
+        self.g.ok_or("an event needs a goroutine, but its thread has none")
+    }
+
+    #[inline(always)]
+    fn span(self, state: State, cause: Cause) -> Span {
+        Span { proc: self.proc, thread: self.thread, ..Span::bare(self.at, state, cause) }
+    }
+
+    #[inline(always)]
+    pub fn note(self, fact: Fact) -> Note {
+        Note { at: self.at, g: self.g, proc: self.proc, thread: self.thread, fact }
+    }
+}
+
+/// One unit's handles as the run's.
+#[derive(Default)]
+pub struct Locals {
+    pub symbols: Remap,
+    gs: Dense<LocalG, Option<Slot>>,
+    /// A spare P is `None`.
+    pub ps: Dense<LocalP, Option<Proc>>,
+    threads: Dense<LocalThread, Option<Thread>>,
+}
+
+impl Locals {
+    #[inline(always)]
+    pub fn g(&self, g: LocalG) -> Result<Slot, Fault> {
+        self.gs.get(g).copied().flatten().ok_or("an event names an unknown goroutine")
+    }
+}
+
+pub struct Stitcher {
+    pub world: World,
+    pub locals: Locals,
+    pub activities: Activities,
+    /// When the present unit starts, if nothing is known from before it.
+    pub opening: Option<Nanos>,
+    /// When the trace starts, or resumes after the last gap.
+    pub known_since: Nanos,
+    /// The first fault in the present unit.
+    pub fault: Option<(Nanos, Fault)>,
+    /// The goroutines that a status can name: those alive when the unit began.
+    pub by_id: IdMap<Slot>,
+    free: Vec<Slot>,
+    proc_ids: IdMap<Proc>,
+    thread_ids: IdMap<Thread>,
+}
+
+impl Stitcher {
+    pub fn new(world: World) -> Self {
+        Self {
+            world,
+            locals: Locals::default(),
+            activities: Activities::default(),
+            opening: None,
+            known_since: Nanos::ZERO,
+            fault: None,
+            by_id: IdMap::default(),
+            free: Vec::new(),
+            proc_ids: IdMap::default(),
+            thread_ids: IdMap::default(),
+        }
+    }
+
+    pub fn apply_all<A: Analysis>(&mut self, events: &[Event], analysis: &mut A) {
+        self.world.events += events.len() as u64;
+        for event in events {
+            if let Err(fault) = self.apply(event, analysis) {
+                self.fault.get_or_insert((event.at, fault));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn apply<A: Analysis>(&mut self, event: &Event, analysis: &mut A) -> Result<(), Fault> {
+        let thread = event.thread.and_then(|thread| *self.locals.threads.get(thread)?);
+        let (proc, g) = thread.map_or((None, None), |thread| {
+            let machine = &self.world.threads[thread];
+            (machine.proc, machine.goroutine)
+        });
+        let place = Place { at: event.at, thread, proc, g };
+        let before = self.world.now;
+        self.world.now = before.max(event.at);
+        match event.what {
+            What::GoStart { g } => self.start(analysis, place, self.locals.g(g)?)?,
+            What::GoUnblock { g, stack } => {
+                self.wake(analysis, place, self.locals.g(g)?, Cause::Unblock, stack)?
+            }
+            What::GoBlock { reason, stack } => {
+                let reason = self.locals.symbols.reason(reason, &mut self.world.symbols);
+                self.leave(
+                    analysis,
+                    place,
+                    Span { reason, ..place.span(State::Waiting, Cause::Block) },
+                    stack,
+                )?;
+            }
+            What::GoStop { reason, stack } => {
+                let reason = self.locals.symbols.reason(reason, &mut self.world.symbols);
+                self.leave(
+                    analysis,
+                    place,
+                    Span { reason, ..place.span(State::Runnable, Cause::Stop) },
+                    stack,
+                )?;
+            }
+            What::GoCreate { status, g, id, start_stack, stack } => {
+                self.create(
+                    analysis,
+                    place,
+                    status.into(),
+                    g,
+                    GoId::new(id.0),
+                    [start_stack, stack],
+                );
+            }
+            What::GoDestroy => self.destroy(analysis, place)?,
+            What::GoSyscallBegin { stack } => {
+                let (g, stack) = (place.g()?, self.own_stack(place.g, stack));
+                self.world.goroutines[g].stack = stack;
+                self.enter(
+                    analysis,
+                    g,
+                    Span { stack, ..place.span(State::Syscall, Cause::SyscallBegin) },
+                    None,
+                );
+                self.enter_proc(analysis, proc, event.at, ProcState::Syscall, thread, false);
+            }
+            What::GoSyscallEnd => {
+                self.enter(
+                    analysis,
+                    place.g()?,
+                    place.span(State::Running, Cause::SyscallEnd),
+                    None,
+                );
+                self.enter_proc(analysis, proc, event.at, ProcState::Running, thread, false);
+            }
+            What::HeapAlloc { bytes } => {
+                analysis.note(&place.note(Fact::HeapAlloc(bytes.0)), &self.world)
+            }
+            What::Extension { kind, local, args } => {
+                self.world.now = before;
+                if let Some(sched) = self.resolve(place, kind, local, args.map(|arg| arg.0)) {
+                    analysis.note(&place.note(Fact::Sched(sched)), &self.world);
+                }
+            }
+            What::Thread { .. } | What::GoStatus { .. } | What::ProcStatus { .. } => {
+                // These take no time: the trace ends with its last other event.
+                self.world.now = before;
+                self.introduce(analysis, place, event)?;
+            }
+            _ => self.apply_rare(analysis, place, &event.what)?,
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn apply_rare(
+        &mut self,
+        analysis: &mut dyn Analysis,
+        place: Place,
+        what: &What,
+    ) -> Result<(), Fault> {
+        let Place { at, thread, proc, .. } = place;
+        let local_p = |p| self.locals.ps.get(p).copied().flatten();
+        match *what {
+            What::GoSyscallEndBlocked => {
+                let g = self.unbind(place)?;
+                self.enter(
+                    analysis,
+                    g,
+                    place.span(State::Runnable, Cause::SyscallEndBlocked),
+                    None,
+                );
+            }
+            What::GoSwitch { destroy, g } => {
+                let g = self.locals.g(g)?;
+                self.wake(analysis, place, g, Cause::Switch, None)?;
+                if destroy {
+                    self.destroy(analysis, place)?;
+                } else {
+                    let span = Span {
+                        reason: Reason::COROUTINE,
+                        ..place.span(State::Waiting, Cause::Block)
+                    };
+                    self.leave(analysis, place, span, None)?;
+                }
+                self.start(analysis, Place { g: None, ..place }, g)?;
+            }
+            What::ProcStart { p } => {
+                self.enter_proc(analysis, local_p(p), at, ProcState::Running, thread, false)
+            }
+            What::ProcStop => self.enter_proc(analysis, proc, at, ProcState::Idle, None, false),
+            What::ProcSteal { p } => {
+                self.enter_proc(analysis, local_p(p), at, ProcState::Idle, None, true)
+            }
+            _ => self.annotate(analysis, place, what)?,
+        }
+        Ok(())
+    }
+
+    /// Closes a goroutine's span and opens the next.
+    #[inline(always)]
+    pub fn enter<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        g: Slot,
+        mut opened: Span,
+        by: Option<Slot>,
+    ) {
+        let span = &mut self.world.goroutines[g].span;
+        let closed = *span;
+        // Generations overlap a little.
+        opened.start = opened.start.max(closed.start);
+        *span = opened;
+        let counts = &mut self.world.counts;
+        counts[closed.state as usize] -= u32::from(closed.state.is_live());
+        counts[opened.state as usize] += u32::from(opened.state.is_live());
+        analysis.goroutine(
+            &Transition { g, at: opened.start, cause: opened.cause, closed, opened, by },
+            &self.world,
+        );
+    }
+
+    #[inline(always)]
+    pub fn enter_proc<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        p: Option<Proc>,
+        at: Nanos,
+        to: ProcState,
+        thread: Option<Thread>,
+        retaken: bool,
+    ) {
+        let Some(p) = p else { return };
+        let Processor { id, state: from, since, thread: held_by } = self.world.procs[p];
+        let at = at.max(since);
+        self.world.procs[p] = Processor { id, state: to, since: at, thread };
+        if held_by != thread {
+            self.bind_proc(p, held_by, thread);
+        }
+        self.world.proc_counts[from as usize] -= 1;
+        self.world.proc_counts[to as usize] += 1;
+        analysis.proc(&ProcTransition { p, at, since, from, to, held_by, retaken }, &self.world);
+    }
+
+    fn bind_proc(&mut self, p: Proc, from: Option<Thread>, to: Option<Thread>) {
+        if let Some(from) = from {
+            self.world.threads[from].proc.take_if(|held| *held == p);
+        }
+        // A generation read alone can order a thread's next P ahead of the theft of its last.
+        if let Some(lost) = to.and_then(|to| self.world.threads[to].proc.replace(p)) {
+            self.world.procs[lost].thread = None;
+        }
+    }
+
+    /// A stack of the goroutine `g`, which may tell its function.
+    #[inline(always)]
+    pub fn own_stack(&mut self, g: Option<Slot>, stack: Option<LocalStack>) -> Option<StackId> {
+        let stack = self.locals.symbols.stack(stack, &mut self.world.symbols)?;
+        if let Some(g) = g.filter(|&g| !self.world.goroutines[g].is_named) {
+            self.name(g, stack);
+        }
+        Some(stack)
+    }
+
+    #[inline]
+    fn name(&mut self, g: Slot, stack: StackId) {
+        let entry = self.world.symbols.entry(stack);
+        let goroutine = &mut self.world.goroutines[g];
+        if entry.is_final || goroutine.function.is_none() {
+            (goroutine.function, goroutine.is_named) = (entry.function, entry.is_final);
+            goroutine.is_system = entry.is_system;
+            goroutine.is_shown = self.world.scope.shows(goroutine.id, entry.is_system);
+        }
+    }
+
+    #[inline(always)]
+    fn expect(&self, g: Slot, state: State) -> Result<(), Fault> {
+        if self.world.goroutines[g].span.state == state {
+            Ok(())
+        } else {
+            Err("a goroutine is in the wrong state")
+        }
+    }
+
+    #[inline(always)]
+    fn bind(&mut self, thread: Option<Thread>, g: Slot) {
+        if let Some(thread) = thread {
+            self.world.threads[thread].goroutine = Some(g);
+        }
+    }
+
+    /// Takes the thread's goroutine off it.
+    #[inline(always)]
+    fn unbind(&mut self, place: Place) -> Result<Slot, Fault> {
+        if let Some(thread) = place.thread {
+            let machine = &mut self.world.threads[thread];
+            machine.last = machine.goroutine.take();
+        }
+        place.g()
+    }
+
+    #[inline(always)]
+    fn start<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        place: Place,
+        g: Slot,
+    ) -> Result<(), Fault> {
+        self.expect(g, State::Runnable)?;
+        self.bind(place.thread, g);
+        self.enter(analysis, g, place.span(State::Running, Cause::Start), None);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn wake<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        place: Place,
+        g: Slot,
+        cause: Cause,
+        stack: Option<LocalStack>,
+    ) -> Result<(), Fault> {
+        self.expect(g, State::Waiting)?;
+        let stack = self.own_stack(place.g, stack);
+        let waker = place.g.map(|waker| self.world.goroutines[waker].id);
+        self.enter(
+            analysis,
+            g,
+            Span { stack, waker, ..place.span(State::Runnable, cause) },
+            place.g,
+        );
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        place: Place,
+        span: Span,
+        stack: Option<LocalStack>,
+    ) -> Result<(), Fault> {
+        let g = self.unbind(place)?;
+        let stack = self.own_stack(Some(g), stack);
+        self.world.goroutines[g].stack = stack;
+        self.enter(analysis, g, Span { stack, ..span }, None);
+        Ok(())
+    }
+
+    /// A slot for a goroutine that is about to enter its first span.
+    #[inline(always)]
+    fn add(&mut self, id: GoId, span: Span) -> Slot {
+        let goroutine = Goroutine {
+            span,
+            id,
+            function: None,
+            stack: None,
+            created: None,
+            creator: None,
+            creation_stack: None,
+            is_system: false,
+            is_named: false,
+            is_shown: self.world.scope.shows(id, false),
+            is_indexed: false,
+        };
+        let Some(g) = self.free.pop() else { return self.world.goroutines.push(goroutine) };
+        self.world.goroutines[g] = goroutine;
+        g
+    }
+
+    #[inline(always)]
+    fn create<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        place: Place,
+        state: State,
+        local: LocalG,
+        id: GoId,
+        [start_stack, stack]: [Option<LocalStack>; 2],
+    ) {
+        let g = self.add(id, Span::bare(place.at, State::Dead, Cause::Create));
+        *self.locals.gs.entry(local) = Some(g);
+        let (start_stack, stack) =
+            (self.own_stack(Some(g), start_stack), self.own_stack(place.g, stack));
+        let waker = place.g.map(|creator| self.world.goroutines[creator].id);
+        let goroutine = &mut self.world.goroutines[g];
+        (goroutine.stack, goroutine.created) = (start_stack, Some(place.at));
+        (goroutine.creator, goroutine.creation_stack) = (waker, stack);
+        if state == State::Syscall {
+            self.bind(place.thread, g);
+        }
+        let reason = if state == State::Waiting { Reason::COROUTINE } else { Reason::NONE };
+        self.enter(
+            analysis,
+            g,
+            Span { reason, stack, waker, ..place.span(state, Cause::Create) },
+            place.g,
+        );
+    }
+
+    #[inline(always)]
+    fn destroy<A: Analysis + ?Sized>(
+        &mut self,
+        mut analysis: &mut A,
+        place: Place,
+    ) -> Result<(), Fault> {
+        let g = place.g()?;
+        if self.activities.is_busy(g) {
+            self.abandon_activities_of(&mut analysis, place, g);
+        }
+        self.unbind(place)?;
+        let Goroutine { id, is_indexed, span, .. } = self.world.goroutines[g];
+        self.enter(analysis, g, place.span(State::Dead, Cause::Destroy), None);
+        analysis.retire(g, &self.world);
+        if span.state == State::Syscall {
+            self.enter_proc(
+                &mut analysis as &mut dyn Analysis,
+                place.proc,
+                place.at,
+                ProcState::Idle,
+                None,
+                false,
+            );
+        }
+        if is_indexed {
+            self.by_id.remove(id.get());
+        }
+        self.free.push(g);
+        Ok(())
+    }
+
+    /// Makes the goroutines created in the last unit findable by the statuses of the next.
+    pub fn index_survivors(&mut self) {
+        for (g, goroutine) in self.world.goroutines.iter_mut() {
+            if !goroutine.is_indexed && goroutine.span.state.is_live() {
+                // An id that was lost in a gap may have been given out again.
+                self.by_id.remove(goroutine.id.get());
+                goroutine.is_indexed = self.by_id.insert(goroutine.id.get(), g);
+            }
+        }
+    }
+
+    /// The P with this number, unless it is spare.
+    pub fn proc(&mut self, id: u64) -> Option<Proc> {
+        if self.world.ours && id >= FIRST_SPARE_PROC {
+            return None;
+        }
+        if self.proc_ids.insert(id, Proc::at(self.world.procs.len())) {
+            self.world.procs.push(Processor {
+                id,
+                state: ProcState::Unknown,
+                since: Nanos::ZERO,
+                thread: None,
+            });
+            self.world.proc_counts[ProcState::Unknown as usize] += 1;
+        }
+        self.proc_ids.get(id)
+    }
+
+    #[inline(never)]
+    fn introduce(
+        &mut self,
+        analysis: &mut dyn Analysis,
+        place: Place,
+        event: &Event,
+    ) -> Result<(), Fault> {
+        // A status holds from the start of an opening unit, whenever it was written.
+        let place = Place { at: self.opening.unwrap_or(place.at), ..place };
+        match (event.what, event.thread) {
+            (What::Thread { id }, Some(local)) => {
+                if self.thread_ids.insert(id.0, Thread::at(self.world.threads.len())) {
+                    self.world.threads.push(Machine {
+                        id: id.0,
+                        proc: None,
+                        goroutine: None,
+                        last: None,
+                    });
+                }
+                *self.locals.threads.entry(local) = self.thread_ids.get(id.0);
+                Ok(())
+            }
+            (What::ProcStatus { status, p, id }, _) => {
+                self.restate_proc(analysis, place, p, id.0, status)
+            }
+            (What::GoStatus { status, g, id, stack }, _) => {
+                self.restate(analysis, place, g, id.0, status, stack)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn restate_proc(
+        &mut self,
+        analysis: &mut dyn Analysis,
+        place: Place,
+        local: LocalP,
+        id: u64,
+        status: ProcStatus,
+    ) -> Result<(), Fault> {
+        let p = self.proc(id);
+        *self.locals.ps.entry(local) = p;
+        let Some(known) = p.map(|p| self.world.procs[p].state) else { return Ok(()) };
+        let (state, thread) = match status {
+            ProcStatus::Running => (ProcState::Running, place.thread),
+            ProcStatus::Syscall => (ProcState::Syscall, place.thread),
+            ProcStatus::Idle => (ProcState::Idle, None),
+            // A callback from C that ends leaves its P in a syscall on no thread: as good as idle.
+            ProcStatus::SyscallAbandoned if known == ProcState::Idle => return Ok(()),
+            ProcStatus::SyscallAbandoned => (ProcState::Syscall, None),
+        };
+        if known == state {
+            return Ok(());
+        }
+        self.enter_proc(analysis, p, place.at, state, thread, false);
+        if known == ProcState::Unknown {
+            Ok(())
+        } else {
+            Err("a P's status contradicts the generation before")
+        }
+    }
+
+    fn restate(
+        &mut self,
+        analysis: &mut dyn Analysis,
+        place: Place,
+        local: LocalG,
+        id: u64,
+        status: GoStatus,
+        stack: Option<LocalStack>,
+    ) -> Result<(), Fault> {
+        let (state, go_id) = (State::from(status), GoId::new(id));
+        let is_this = |&g: &Slot| {
+            self.world.goroutines[g].id == go_id && self.world.goroutines[g].span.state.is_live()
+        };
+        let found = self.by_id.get(id).or_else(|| self.locals.g(local).ok().filter(is_this));
+        let g = found.unwrap_or_else(|| {
+            let g = self.add(go_id, Span::bare(place.at, State::Unknown, Cause::Status));
+            self.world.goroutines[g].is_indexed = self.by_id.insert(id, g);
+            g
+        });
+        *self.locals.gs.entry(local) = Some(g);
+        let stack = self.own_stack(Some(g), stack);
+        let reason = if state == State::Waiting {
+            self.world.symbols.implied_reason(stack)
+        } else {
+            Reason::NONE
+        };
+        let is_on_thread = matches!(state, State::Running | State::Syscall);
+        let goroutine = &mut self.world.goroutines[g];
+        let known = goroutine.span;
+        if known.state == state && (!is_on_thread || place.g == Some(g)) {
+            // A later generation may show where a goroutine of unknown whereabouts is parked.
+            if state == State::Waiting && goroutine.stack.is_none() {
+                (goroutine.stack, goroutine.span.stack) = (stack, stack);
+                goroutine.span.reason =
+                    if known.reason == Reason::NONE { reason } else { known.reason };
+            }
+            return Ok(());
+        }
+        goroutine.stack = stack;
+        if let Some(thread) = known.thread {
+            self.world.threads[thread].goroutine.take_if(|held| *held == g);
+        }
+        let mut span = Span { reason, stack, ..Span::bare(place.at, state, Cause::Status) };
+        if is_on_thread {
+            (span.proc, span.thread) = (place.proc, place.thread);
+            self.bind(place.thread, g);
+        }
+        self.enter(analysis, g, span, None);
+        match (known.state, self.opening) {
+            (State::Unknown, Some(_)) => Ok(()),
+            (State::Unknown, None) => Err("a goroutine appears without having been created"),
+            _ => Err("a goroutine's status contradicts the generation before"),
+        }
+    }
+}

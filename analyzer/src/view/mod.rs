@@ -1,0 +1,11 @@
+//! Results as plain data. A view serialises as a command's JSON, and lays itself out as a [`Page`].
+
+mod page;
+
+pub use page::{Bar, Block, Cell, Page, Table, Tone};
+
+/// The result of an analysis.
+pub trait View: serde::Serialize {
+    /// What a person reads, with at most `rows` rows in each table, the most important first.
+    fn page(&self, rows: usize) -> Page;
+}
