@@ -2,6 +2,7 @@
 
 mod batches;
 mod cursor;
+pub mod dump;
 mod generation;
 mod index;
 mod tables;
