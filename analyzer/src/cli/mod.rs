@@ -1,5 +1,6 @@
 //! The command line: the list of commands, and what becomes of their errors.
 
+mod evidence;
 mod output;
 mod session;
 
@@ -38,6 +39,7 @@ macro_rules! commands {
 
 // In the order of the help: first what a newcomer needs.
 commands! {
+    Leaks in leaks,
     Goroutines in goroutines,
     Check in check,
 }
