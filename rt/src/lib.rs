@@ -1,1 +1,50 @@
 //! Go's GMP scheduler as a Rust async runtime that traces itself.
+//!
+//! ```
+//! use gmpscope_rt::{block_on, go};
+//!
+//! let sum = block_on(async {
+//!     let squares: Vec<_> = (1..=3).map(|n| go(async move { n * n })).collect();
+//!     let mut sum = 0;
+//!     for square in squares {
+//!         sum += square.await.unwrap();
+//!     }
+//!     sum
+//! });
+//! assert_eq!(sum, 14);
+//! ```
+//!
+//! Run any such program with `GMPSCOPE_TRACE=file`, and read the file with `gmpscope` or `go tool trace`.
+
+mod atomics;
+mod builder;
+mod claim;
+mod deadlock;
+mod locked;
+mod machine;
+mod os;
+mod park;
+mod processor;
+mod runtime;
+mod sched;
+mod state;
+mod stats;
+mod syscall;
+mod sysmon;
+mod task;
+pub mod time;
+pub mod trace;
+mod world;
+mod yielding;
+
+pub use builder::Builder;
+pub use locked::{go_locked, lock_os_thread, unlock_os_thread};
+pub use park::{WaitReason, current_id};
+pub use processor::MAX_PROCS;
+pub use runtime::{Handle, Runtime, block_on};
+pub use state::{GoState, ProcState};
+pub use stats::{Counters, ProcStats, Stats, ThreadStats};
+pub use syscall::{Blocking, blocking};
+pub use task::{GoId, GoroutineInfo, JoinError, JoinHandle, Memory, Wait, go};
+pub use world::{Stopped, gomaxprocs, set_gomaxprocs, stop_the_world};
+pub use yielding::{Pause, checkpoint, gosched, yield_now};

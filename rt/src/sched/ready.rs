@@ -1,0 +1,164 @@
+//! Making goroutines runnable, and choosing their queue.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Shared;
+use super::local_queue::CAPACITY;
+use crate::atomics::fence_after_swap;
+use crate::claim::Entered;
+use crate::machine::Local;
+use crate::park::Waiter;
+use crate::processor::Processor;
+use crate::state::GoState;
+use crate::task::signal::Woke;
+use crate::task::{GoId, Goroutine, contain};
+use crate::trace::{Queue, StackId};
+
+const ID_BLOCK: u64 = 16;
+
+impl Local {
+    /// The P whose queue this M may use. One whose M is in a system call would only delay work.
+    #[inline(always)]
+    fn own_proc(&self) -> Option<&Processor> {
+        self.proc.as_deref().filter(|_| !self.in_syscall)
+    }
+
+    /// Gives a new goroutine its id and queues it. False after shutdown.
+    #[inline]
+    pub fn launch(
+        &mut self,
+        shared: &Shared,
+        goroutine: Goroutine,
+        stack: Option<StackId>,
+    ) -> bool {
+        if self.ids.is_empty() {
+            // Ids in strict order read better, and cost little until spawning is frequent.
+            let count = (self.counters.goroutines_started / ID_BLOCK).clamp(1, ID_BLOCK * ID_BLOCK);
+            let first = shared.next_id.fetch_add(count, Relaxed);
+            self.ids = first..first + count;
+        }
+        goroutine.set_id(GoId(self.ids.start));
+        self.ids.start += 1;
+        if shared.is_closed() {
+            return false;
+        }
+        self.counters.goroutines_started += 1;
+        self.trace_create(goroutine, stack);
+        goroutine.state.change(GoState::Idle, GoState::Runnable);
+        self.push_next(shared, goroutine);
+        true
+    }
+
+    /// Wakes a goroutine into runnext, giving up a reference to it if `release` is set.
+    #[inline(always)]
+    pub fn wake(
+        &mut self,
+        shared: &Shared,
+        goroutine: Goroutine,
+        release: bool,
+        stack: Option<StackId>,
+    ) {
+        if self.unblock(shared, goroutine, release, stack) {
+            self.push_next(shared, goroutine);
+        }
+    }
+
+    /// Whether the goroutine was parked, and is now runnable and the caller's to queue.
+    #[inline(always)]
+    fn unblock(
+        &mut self,
+        shared: &Shared,
+        goroutine: Goroutine,
+        release: bool,
+        stack: Option<StackId>,
+    ) -> bool {
+        if shared.is_closed() {
+            if release {
+                goroutine.release();
+            }
+            return false;
+        }
+        match goroutine.signal.wake(release) {
+            Woke::Parked => {
+                self.trace_unblock(goroutine, stack);
+                goroutine.state.change(GoState::Waiting, GoState::Runnable);
+                return true;
+            }
+            Woke::LastReference => goroutine.free(),
+            Woke::Nothing => {}
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn push_next(&mut self, shared: &Shared, goroutine: Goroutine) {
+        let Some(proc) = self.own_proc() else {
+            self.push_global(shared, &[goroutine]);
+            return shared.fence_and_wake_proc();
+        };
+        // An M that goes idle while the displaced goroutine is in neither place sees the new one.
+        let displaced = proc.queue.replace_next(goroutine);
+        fence_after_swap();
+        if let Some(displaced) = displaced
+            && !proc.queue.push(displaced)
+        {
+            self.overflow(shared, displaced);
+        }
+        shared.wake_proc();
+    }
+
+    /// Appends to the P's ring, or to the global queue for lack of a P. Wakes nobody for the ring.
+    #[inline(always)]
+    pub fn push_local(&mut self, shared: &Shared, goroutine: Goroutine) {
+        let id = goroutine.id();
+        match self.own_proc() {
+            Some(proc) if proc.queue.push(goroutine) => self.trace_placed(id, Queue::Local),
+            _ => self.overflow(shared, goroutine),
+        }
+    }
+
+    /// Moves half the ring, and `goroutine` after it, to the global queue.
+    #[cold]
+    fn overflow(&mut self, shared: &Shared, goroutine: Goroutine) {
+        let mut batch = Vec::with_capacity(CAPACITY / 2 + 1);
+        if let Some(proc) = self.own_proc() {
+            batch.extend(std::iter::from_fn(|| proc.queue.pop()).take(CAPACITY / 2));
+            self.counters.overflows += 1;
+        }
+        batch.push(goroutine);
+        self.push_global(shared, &batch);
+        self.trace_queue_lengths(shared);
+        shared.fence_and_wake_proc();
+    }
+
+    /// The caller sees to waking an M.
+    #[inline]
+    pub fn push_global(&mut self, shared: &Shared, goroutines: &[Goroutine]) {
+        goroutines.iter().for_each(|goroutine| self.trace_placed(goroutine.id(), Queue::Global));
+        shared.global.push(goroutines);
+    }
+}
+
+impl Entered<'_, Local> {
+    /// Wakes a batch from timers or sockets, in order. The M may lose its P while foreign wakers run.
+    pub fn inject(&mut self, shared: &Shared, waiters: &mut Vec<Waiter>) {
+        let (mut foreign, mut for_global) = (Vec::new(), Vec::new());
+        for waiter in waiters.drain(..) {
+            match waiter.into_goroutine(|goroutine| goroutine.belongs_to(shared)) {
+                Ok(goroutine) if !self.unblock(shared, goroutine, true, None) => {}
+                Ok(goroutine) if self.own_proc().is_some() => self.push_local(shared, goroutine),
+                Ok(goroutine) => for_global.push(goroutine),
+                Err(waiter) => foreign.push(waiter),
+            }
+        }
+        if !for_global.is_empty() {
+            self.push_global(shared, &for_global);
+            shared.fence_and_wake_proc();
+        } else if self.own_proc().is_some_and(|proc| proc.queue.len() > 1) {
+            shared.fence_and_wake_proc();
+        }
+        if !foreign.is_empty() {
+            self.outside(|| foreign.into_iter().for_each(|waiter| contain(|| waiter.wake())));
+        }
+    }
+}
