@@ -1,7 +1,12 @@
 //! Folds over the timeline, each ending in a view. None prints, and none keeps every span.
 
+pub mod events;
 pub mod goroutines;
 pub mod histogram;
+pub mod lanes;
 pub mod leaks;
+pub mod profile;
 pub mod select;
 pub mod snapshot;
+pub mod spans;
+pub mod top;

@@ -41,6 +41,9 @@ macro_rules! commands {
 commands! {
     Leaks in leaks,
     Goroutines in goroutines,
+    Timeline in timeline,
+    Events in events,
+    Flame in flame,
     Check in check,
 }
 

@@ -1,4 +1,7 @@
 //! Views to bytes. Knows nothing of traces.
 
+pub mod events;
+pub mod flame;
 pub mod json;
+pub mod pprof;
 pub mod text;

@@ -51,6 +51,11 @@ pub trait Analysis {
 
     /// Nothing is known from `start` to `end`. Every span and activity has just been closed.
     fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {}
+
+    /// Whether the run may as well end, as when its output can no longer be written. Asked now and then.
+    fn has_given_up(&self) -> bool {
+        false
+    }
 }
 
 /// Writes every method of [`Analysis`] as the same call on each part.
@@ -65,6 +70,9 @@ macro_rules! analysis_of_parts {
         $crate::analysis_of_parts!(@ $this [$($part),*] retire(g: $crate::timeline::Slot));
         fn gap(&mut $this, start: $crate::Nanos, end: $crate::Nanos, world: &$crate::timeline::World) {
             $($part.gap(start, end, world);)*
+        }
+        fn has_given_up(&$this) -> bool {
+            false $(|| $part.has_given_up())*
         }
     };
     (@ $this:ident [$($part:expr),*] $method:ident($arg:ident: $type:ty)) => {

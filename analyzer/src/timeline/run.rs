@@ -81,7 +81,11 @@ impl Run<'_> {
                 }
                 Message::End(outcome) => self.end(unit, outcome),
             }
-            ControlFlow::Continue(())
+            if self.analysis.has_given_up() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
 
         if is_cut_off {

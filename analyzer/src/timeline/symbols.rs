@@ -47,10 +47,22 @@ fn null_if_default<T: Default + PartialEq + Serialize, S: serde::Serializer>(
     Some(value).filter(|&value| *value != T::default()).serialize(to)
 }
 
+impl Frame {
+    /// A frame with a name only.
+    pub fn named(function: impl Into<Text>) -> Self {
+        Self { function: function.into(), file: "".into(), line: 0 }
+    }
+
+    /// The file without its folders.
+    pub fn file_name(&self) -> &str {
+        self.file.rsplit(['/', '\\']).next().unwrap_or_default()
+    }
+}
+
 /// As in `main.work (main.go:12)`: the file's folders are left out.
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.file.rsplit(['/', '\\']).next().unwrap_or_default() {
+        match self.file_name() {
             "" => f.write_str(&self.function),
             file => write!(f, "{} ({file}:{})", self.function, self.line),
         }

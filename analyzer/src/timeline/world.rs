@@ -48,6 +48,15 @@ impl From<GoId> for u64 {
     }
 }
 
+/// Reads `17` or `G17`.
+impl std::str::FromStr for GoId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim_start_matches(['G', 'g']).parse().map(Self::new)
+    }
+}
+
 /// As in `G17`.
 impl fmt::Display for GoId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,8 +1,12 @@
 //! Results as plain data. A view serialises as a command's JSON, and lays itself out as a [`Page`].
 
+mod event;
 mod page;
+mod profile;
 
+pub use event::{Detail, EventRow};
 pub use page::{Bar, Block, Cell, Page, Table, Tone};
+pub use profile::{StackProfile, StackSample};
 
 /// The result of an analysis.
 pub trait View: serde::Serialize {
