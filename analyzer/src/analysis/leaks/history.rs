@@ -46,7 +46,7 @@ pub struct History {
     pub horizon: Nanos,
     /// The survivors that were born in the trace and are past that age.
     pub overdue: Arrivals,
-    /// Those of them that have waited that long too, and have outlived their creators.
+    /// Those of them that outlived their creators, and have waited that long too or only tick.
     pub stranded: Arrivals,
     /// How many were given work well after their start, as a pool's workers are.
     pub working: u64,
@@ -92,8 +92,12 @@ impl History {
         let overdue = &born[..older_than(horizon)];
         let half = Nanos((span - horizon).0 / 2);
         let recent = overdue.len() - older_than(horizon + half);
-        let is_stranded = |s: &&Survivor| s.creator_ended && span - s.since >= horizon;
+
         let late = |s: &Survivor, time: Nanos| s.born.is_none_or(|born| time > born + grace);
+        let is_served = |s: &Survivor| s.last_served.is_some_and(|time| late(s, time));
+        let ticks = |s: &Survivor| s.wakes >= 3 && late(s, s.since) && !is_served(s);
+        let is_stranded =
+            |s: &&Survivor| s.creator_ended && (span - s.since >= horizon || ticks(s));
         let count = |test: &dyn Fn(&Survivor) -> bool| survivors.iter().filter(|s| test(s)).count();
         let latest = |time: fn(&Survivor) -> Nanos| survivors.iter().map(time).max();
         Self {
@@ -106,7 +110,7 @@ impl History {
             horizon,
             overdue: Arrivals::of(overdue.iter()),
             stranded: Arrivals::of(overdue.iter().filter(is_stranded)),
-            working: count(&|s| s.last_served.is_some_and(|time| late(s, time))) as u64,
+            working: count(&is_served) as u64,
             woke: count(&|s| s.wakes > 0 && late(s, s.since)) as u64,
             last_active: latest(|s| if s.wakes > 0 { s.since } else { Nanos::ZERO })
                 .unwrap_or_default(),

@@ -100,11 +100,11 @@ impl fmt::Display for Series {
         if counts.len() > 8 {
             counts.splice(4..counts.len() - 3, ["…".into()]);
         }
-        write!(f, "{} dumps count {}", self.counts.len(), counts.join(", "))?;
+        write!(f, "their number went {}", counts.join(", "))?;
         match self.ids {
             Some(_) if self.previous() == 0 => Ok(()),
-            Some(Turnover { gone_since_previous: 0, .. }) => f.write_str(", and none left"),
-            Some(ids) => write!(f, ", and {} left before the last", ids.gone_since_previous),
+            Some(Turnover { gone_since_previous: 0, .. }) => f.write_str(", and none ended"),
+            Some(ids) => write!(f, ", and {} ended before the last count", ids.gone_since_previous),
             None => Ok(()),
         }
     }
@@ -135,7 +135,10 @@ impl<'a> Points<'a> {
         points.truncate(
             points.iter().position(|point| std::ptr::eq(*point, latest)).map_or(0, |at| at + 1),
         );
-        points.retain(|point| point.kind == latest.kind || point.kind == Kind::Dump);
+        // A trace mostly ends just as a dump is taken, so it stands in only for a missing one.
+        let alike = |point: &&Census| point.kind == latest.kind || point.kind == Kind::Dump;
+        let lacking = points.iter().filter(|point| alike(point)).count() < 2;
+        points.retain(|point| alike(point) || lacking && point.kind == Kind::Trace);
         // A leak profile with stacks is taken right after a plain dump: one moment, not two.
         if let [.., plain, marked] = points[..]
             && is_marked(marked)

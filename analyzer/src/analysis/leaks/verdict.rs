@@ -15,6 +15,9 @@ use crate::Nanos;
 /// Up to this many goroutines in a wait that is normal for them need no explanation.
 const ORDINARY: u64 = 200;
 
+/// A shorter trace is no evidence of life.
+const SHORTEST_FLOW: Nanos = Nanos::millis(400);
+
 /// How sure it is that a group leaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -127,6 +130,11 @@ impl Case<'_> {
         rulings.into_iter().flatten().collect()
     }
 
+    /// A first sleep is sure to end, and may be all that they were started for.
+    fn is_napping(&self, history: &History) -> bool {
+        self.population.site.wait == Wait::Sleep && history.woke == 0
+    }
+
     fn grows(&self, history: &History) -> Ruling {
         let History { span, overdue, horizon, .. } = history;
         let spread = overdue.spread();
@@ -143,12 +151,13 @@ impl Case<'_> {
         };
         let repeats = overdue.repeats();
         // Workers that are given work may be a pool that has filled; idle ones were never needed.
-        let went_on =
-            !history.is_at_work() && (repeats >= least && covers(2) || repeats >= 20 && covers(5));
-        // A first sleep is sure to end, and may be all that they were started for.
-        let napping = self.population.site.wait == Wait::Sleep && history.woke == 0;
+        let went_on = match history.is_at_work() {
+            true => repeats >= 20 && spread.0 >= span.0 / 5 * 3,
+            false => repeats >= least && covers(2) || repeats >= 20 && covers(5),
+        };
+
         let growing = goes_on && overdue.waves >= least || went_on;
-        (growing && even && !napping).then(|| {
+        (growing && even && !self.is_napping(history)).then(|| {
             let ticking = history.woke * 2 > overdue.count;
             format!(
                 "{} were started between {} and {} and {}{}",
@@ -176,13 +185,17 @@ impl Case<'_> {
     fn stranded(&self, history: &History) -> Ruling {
         let stranded = &history.stranded;
         let wait = &self.population.site.wait;
-        let sender = *wait == Wait::Send && stranded.count > 0 && history.finished > 0;
+        let sender = *wait == Wait::Send
+            && stranded.count > 0
+            && history.finished > 0
+            && history.woke < history.count;
         let again = stranded.repeats() >= if history.finished > 0 { 3 } else { 5 }
             && !history.is_at_work()
-            && !matches!(wait, Wait::Sleep | Wait::Syscall | Wait::External);
+            && !self.is_napping(history)
+            && !matches!(wait, Wait::Syscall | Wait::External);
         ((sender || again) && !history.is_moving() && !self.is_ambient()).then(|| {
             format!(
-                "{} have waited over {} although the goroutines that started them have ended{}",
+                "{} outlived the goroutines that started them, and have had no work for over {}{}",
                 stranded.count,
                 history.horizon,
                 if history.finished > 0 { "; their siblings finished" } else { "" },
@@ -226,7 +239,14 @@ impl Case<'_> {
         }
         match site.wait {
             Wait::Running if *count <= ORDINARY => Some("running, or ready to run".into()),
-            Wait::Sleep if *count <= ORDINARY => Some("asleep on a timer, so sure to wake".into()),
+            Wait::Sleep
+                if *count <= ORDINARY
+                    && self
+                        .history
+                        .is_none_or(|h| self.is_napping(h) || h.overdue.repeats() < 10) =>
+            {
+                Some("asleep on a timer, so sure to wake".into())
+            }
             Wait::External => {
                 Some("a foreign future may take any time, and they do not pile up".into())
             }
@@ -237,7 +257,8 @@ impl Case<'_> {
     fn life_in_trace(&self, history: &History) -> Ruling {
         let History { span, finished, woke, longest_life, .. } = history;
         let count = history.count;
-        if *span < super::SHORTEST_TRACE {
+        // A burst that is caught half done looks just like a flow.
+        if *span < SHORTEST_FLOW {
             return None;
         }
         if history.is_moving() && history.overdue.count * 4 <= *finished && history.inherited == 0 {
@@ -246,9 +267,11 @@ impl Case<'_> {
             ));
         }
         let idle = *span - history.last_active;
-        let in_rhythm = idle.0 <= history.longest_wait.0.saturating_mul(2);
-        let resting = !self.population.site.wait.is_mid_work() && idle.0 <= span.0 / 2;
-        if *woke * 4 >= count && (in_rhythm || resting) {
+        let in_rhythm = idle <= history.longest_wait + Nanos(history.longest_wait.0 / 4);
+        let resting = !self.population.site.wait.is_mid_work() && idle.0 <= span.0 / 3;
+        // Ticking is no sign of health in goroutines that were left behind again and again.
+        let left_ticking = !history.is_at_work() && history.overdue.repeats() >= 10;
+        if *woke * 4 >= count && (in_rhythm || resting) && !left_ticking {
             return Some(format!(
                 "{woke} of {count} woke during the trace, the last {idle} before its end"
             ));
@@ -282,6 +305,12 @@ impl Case<'_> {
             }
             (Some(waited), Some(history)) if waited >= history.span && history.inherited > 0 => {
                 format!("waiting since before the trace, and through all {} of it", history.span)
+            }
+            (_, Some(history)) if history.woke > 0 && history.overdue.repeats() >= 10 => {
+                format!(
+                    "they wake, but {} were started one by one and have not ended",
+                    history.overdue.count
+                )
             }
             (Some(waited), Some(_)) => format!("still waiting after {waited} when the trace ends"),
             _ => "waiting, and nothing shows for how long or whether they wake".into(),

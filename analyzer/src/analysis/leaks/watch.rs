@@ -251,7 +251,7 @@ impl Leaks {
                 });
             }
         }
-        let moves = merge_those_of_unknown_origin(&populations);
+        let moves = merge_the_partly_known(&populations);
         homes.iter_mut().for_each(|home| *home = moves[*home as usize]);
         (populations, functions, homes)
     }
@@ -290,21 +290,34 @@ impl Left {
     }
 }
 
-/// A trace does not show who created what was there before it. Those goroutines join the ones that
-/// it saw created and that wait in the same place, if these all have one origin.
-fn merge_those_of_unknown_origin(populations: &[Population]) -> Vec<u32> {
-    fn key(population: &Population) -> impl std::hash::Hash + Eq {
-        (population.site.place(), &population.site.wait, population.proof, population.is_main)
-    }
-    let mut origins = HashMap::default();
+/// For each population, the one that it is part of. A trace does not show who created what was there
+/// before it, nor where a young coroutine waits: those join the only population that they could be in.
+fn merge_the_partly_known(populations: &[Population]) -> Vec<u32> {
+    let without_origin = |population: &Population| {
+        let site = Site { created_at: None, ..population.site.clone() };
+        (site, population.proof, population.is_main)
+    };
+    let without_stack = |population: &Population| {
+        let site = Site { function: None, blocked_at: None, ..population.site.clone() };
+        (site, population.proof, population.is_main)
+    };
+    let mut wholes = HashMap::default();
     for (index, population) in populations.iter().enumerate() {
-        if population.site.created_at.is_some() {
-            origins.entry(key(population)).and_modify(|only| *only = None).or_insert(Some(index));
+        if population.site.created_at.is_some() && population.site.blocked_at.is_some() {
+            for key in [without_origin(population), without_stack(population)] {
+                wholes.entry(key).and_modify(|only| *only = None).or_insert(Some(index));
+            }
         }
     }
     let homes = populations.iter().enumerate().map(|(index, population)| {
-        let origin = origins.get(&key(population)).filter(|_| population.site.created_at.is_none());
-        origin.copied().flatten().unwrap_or(index) as u32
+        let whole = match &population.site {
+            Site { created_at: None, .. } => wholes.get(&without_origin(population)),
+            Site { blocked_at: None, wait: Wait::Coroutine, .. } => {
+                wholes.get(&without_stack(population))
+            }
+            _ => None,
+        };
+        whole.copied().flatten().unwrap_or(index) as u32
     });
     homes.collect()
 }

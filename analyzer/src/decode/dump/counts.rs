@@ -34,7 +34,7 @@ impl Counts {
                 found.goroutines = found.goroutines.saturating_add(count);
                 let leaked = self.dump.form == Form::LeakProfile;
                 self.dump.piles.push(Pile { count, leaked, ..Pile::default() });
-                self.whole = line.ends_with(b"@");
+                self.whole = line.ends_with(b"@") && !unterminated;
             }
         } else {
             self.whole &= self.over || !(unterminated && line.starts_with(b"#"));
