@@ -26,6 +26,7 @@ pub mod dense;
 mod error;
 mod input;
 pub mod order;
+pub mod perfetto;
 pub mod pprof;
 pub mod render;
 mod time;

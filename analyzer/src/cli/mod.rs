@@ -44,6 +44,8 @@ commands! {
     Timeline in timeline,
     Events in events,
     Flame in flame,
+    Open in open,
+    Perfetto in perfetto,
     Check in check,
 }
 
