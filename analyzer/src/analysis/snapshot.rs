@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::profile::Kind;
 use crate::decode::dump::{Dump, Pile};
 use crate::timeline::{Frame, State, Text};
-use crate::view::{Cell, Page, Table, Tone, View};
+use crate::view::{Cell, Page, StackProfile, StackSample, Table, Tone, View};
 use crate::{Nanos, cells};
 
 /// The keys that a trace's rows have, all unknown.
@@ -238,4 +239,54 @@ impl View for Changes {
         );
         page
     }
+}
+
+/// A dump's goroutines by stack, as far as `kind` has a meaning without time. CPU samples have none.
+pub fn profile(dump: &Dump, kind: Kind, shows: impl Fn(&Pile) -> bool) -> Option<StackProfile> {
+    let (name, title, takes): (_, _, fn(&str) -> bool) = match kind {
+        Kind::Cpu => return None,
+        Kind::Wall => ("wall", "Goroutines, by stack and state", |_| true),
+        Kind::Created => ("created", "Goroutines, by what created them", |_| true),
+        Kind::Running => ("running", "Running goroutines", |state| state == "running"),
+        Kind::Sched => ("sched", "Goroutines waiting for a P", |state| state == "runnable"),
+        Kind::Net => ("net", "Goroutines blocked on the network", |state| state == "IO wait"),
+        Kind::Syscall => ("syscall", "Goroutines in system calls", |state| state == "syscall"),
+        // `debug=1` hides the frames of channel operations, which leaves their state unknown.
+        Kind::Sync => ("sync", "Goroutines blocked on channels and locks", |state| {
+            state.is_empty() || ["chan ", "select", "sync.", "semacquire"].iter().any(|s| state.starts_with(s))
+        }),
+    };
+    let samples = dump.piles.iter().filter(|pile| shows(pile)).filter_map(|pile| {
+        let state = doing(pile);
+        let stack = match kind {
+            _ if !takes(state.as_deref().unwrap_or_default()) => return None,
+            Kind::Created => pile.function().map(Frame::named).into_iter().chain(pile.created_by.clone()).collect(),
+            Kind::Wall => {
+                let top = state.map(|state| Frame::named(format!("[{state}]")));
+                top.into_iter().chain(pile.frames.iter().cloned()).collect()
+            }
+            _ => pile.frames.clone(),
+        };
+        Some((stack, pile.count))
+    });
+    Some(count_by_stack(name, title, samples))
+}
+
+/// A profile of so many goroutines at each stack.
+pub(super) fn count_by_stack(
+    kind: &'static str,
+    title: &'static str,
+    counts: impl Iterator<Item = (Vec<Frame>, u64)>,
+) -> StackProfile {
+    let mut sums = BTreeMap::<_, u64>::new();
+    for (mut stack, count) in counts {
+        if stack.is_empty() {
+            stack.push(Frame::named("[no stack]"));
+        }
+        *sums.entry(stack).or_default() += count;
+    }
+    let sample = |(stack, count)| StackSample { stack, count, time_ns: None, unfinished: false };
+    let mut samples: Vec<_> = sums.into_iter().map(sample).collect();
+    samples.sort_by_key(|sample| Reverse(sample.count));
+    StackProfile { kind, title, counts: "goroutines", is_timed: false, duration_ns: None, samples }
 }

@@ -6,8 +6,9 @@ use super::census::{Census, Kind};
 use super::join::Joined;
 use super::verdict::{Case, Verdict};
 use super::{Options, advice};
+use crate::analysis::snapshot;
 use crate::timeline::{Frame, Text, naming};
-use crate::view::{Block, Cell, Page, Table, Tone, View};
+use crate::view::{Block, Cell, Page, StackProfile, Table, Tone, View};
 use crate::{Nanos, cells};
 
 /// How many groups text explains one by one, and how many frames of each.
@@ -195,6 +196,22 @@ impl LeaksView {
     /// Whether the inputs show that no group has this verdict or a graver one.
     pub fn is_below(&self, verdict: Verdict) -> bool {
         self.conclusive && self.groups.iter().all(|group| group.verdict < verdict)
+    }
+
+    /// The groups that are not healthy, for a flame graph: verdict, creators, stack and wait.
+    pub fn profile(&self) -> StackProfile {
+        let stacks = self.groups.iter().filter(|group| group.verdict > Verdict::Healthy).map(|group| {
+            let remark = |words: &str| Frame::named(format!("[{words}]"));
+            let own = group.stack.iter().filter(|frame| !frame.function.starts_with("runtime."));
+            let mut stack: Vec<_> = group.reason.as_deref().map(remark).into_iter().chain(own.cloned()).collect();
+            if group.stack.is_empty() {
+                stack.extend(group.function.clone().map(Frame::named));
+            }
+            let started = |at: &Frame| Frame { function: format!("[go in {}]", at.function).into(), ..at.clone() };
+            stack.extend(group.creators.iter().map(started).chain([remark(group.verdict.name())]));
+            (stack, group.count)
+        });
+        snapshot::count_by_stack("leaks", "Goroutines that leak, or may, by verdict", stacks)
     }
 
     fn headline(&self) -> (Tone, String) {
