@@ -22,6 +22,8 @@ mod claim;
 mod deadlock;
 mod locked;
 mod machine;
+#[cfg(all(test, loom))]
+mod models;
 mod os;
 mod park;
 mod processor;

@@ -123,6 +123,20 @@ impl Buffer {
     }
 }
 
+/// For the model in `gmpscope-rt`, which has the lock that guards a buffer.
+#[cfg(loom)]
+impl Buffer {
+    /// A buffer that belongs to no recorder.
+    pub fn detached() -> Self {
+        Self::new(Arc::new(Supply::new(crossbeam_utils::sync::Parker::new().unparker().clone())))
+    }
+
+    /// Empties the buffer as the flusher does, and counts the batches that hold events.
+    pub fn take_batches(&mut self) -> usize {
+        self.take().map_or(0, |taken| taken.events.batches().filter(|batch| !batch.payload.is_empty()).count())
+    }
+}
+
 impl Drop for Buffer {
     fn drop(&mut self) {
         mem::take(&mut self.events).recycle(&self.supply);
