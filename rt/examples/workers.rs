@@ -24,7 +24,8 @@ async fn worker(until: Instant) -> u64 {
 }
 
 fn main() {
-    let seconds = std::env::args().nth(1).map_or(2.0, |text| text.parse().expect("a number of seconds"));
+    let seconds =
+        std::env::args().nth(1).map_or(2.0, |text| text.parse().expect("a number of seconds"));
     let until = Instant::now() + Duration::from_secs_f64(seconds);
     let jobs = block_on(async {
         let mut jobs = 0;

@@ -44,7 +44,8 @@ fn loom_a_proc_is_used_by_its_machine_or_taken_by_sysmon() {
 fn loom_work_is_seen_by_the_last_spinner_or_wakes_another() {
     for spinning in [false, true] {
         loom::model(move || {
-            let (searchers, queued) = (Arc::new(Searchers::new()), Arc::new(AtomicBool::new(false)));
+            let (searchers, queued) =
+                (Arc::new(Searchers::new()), Arc::new(AtomicBool::new(false)));
             if spinning {
                 searchers.start_spinning();
             }
@@ -77,7 +78,8 @@ fn loom_a_wake_is_never_lost_and_only_one_waker_wins() {
         signal.begin_poll();
         let seen = events.load(Relaxed);
         let parked = signal.park();
-        let winners = wakers.map(|waker| waker.join().unwrap()).into_iter().filter(|&won| won).count();
+        let winners =
+            wakers.map(|waker| waker.join().unwrap()).into_iter().filter(|&won| won).count();
         match (parked, winners) {
             (true, 0) => assert_eq!(seen, 2, "it sleeps through an event"),
             (true, 1) | (false, 0) => {}
@@ -94,7 +96,8 @@ fn loom_the_output_and_the_cell_each_have_one_last_owner() {
         signal.reset();
         signal.retain();
         let (handle, waker) = (signal.clone(), signal.clone());
-        let handle = spawn(move || if handle.detach() { (false, false) } else { (true, handle.release()) });
+        let handle =
+            spawn(move || if handle.detach() { (false, false) } else { (true, handle.release()) });
         let waker = spawn(move || waker.wake(true) == Woke::LastReference);
         let scheduler = (!signal.complete().is_joinable(), signal.release());
         let (handle, waker) = (handle.join().unwrap(), waker.join().unwrap());
@@ -111,7 +114,8 @@ fn loom_a_joiner_is_woken_or_sees_the_end() {
         let goroutine = signal.clone();
         let goroutine = spawn(move || goroutine.complete().has_joiner());
         // As when a handle is polled twice: offer a waker, then swap it for another.
-        let left_a_waker = signal.offer_joiner() && (!signal.withdraw_joiner() || signal.offer_joiner());
+        let left_a_waker =
+            signal.offer_joiner() && (!signal.withdraw_joiner() || signal.offer_joiner());
         assert_eq!(goroutine.join().unwrap(), left_a_waker);
     });
 }
@@ -122,7 +126,9 @@ fn loom_a_status_is_stated_once_and_as_it_was_when_the_generation_began() {
     loom::model(|| {
         let (mark, state) = (Arc::new(GoMark::default()), Arc::new(AtomicUsize::new(WAITING)));
         let (flusher_mark, flusher_state) = (mark.clone(), state.clone());
-        let flusher = spawn(move || Some(flusher_state.load(Acquire)).filter(|_| flusher_mark.claim(Epoch::MIN)));
+        let flusher = spawn(move || {
+            Some(flusher_state.load(Acquire)).filter(|_| flusher_mark.claim(Epoch::MIN))
+        });
         let by_waker = mark.claim(Epoch::MIN).then_some(WAITING);
         state.store(1, Release);
         let stated: Vec<_> = flusher.join().unwrap().into_iter().chain(by_waker).collect();
@@ -146,7 +152,9 @@ fn loom_trace_buffers_are_collected_whole_and_at_one_moment() {
         let owners = [2, 3].map(|id| Owner::new((Stream::new(id), Buffer::detached())));
         let claims = owners.each_ref().map(|owner| owner.claim().clone());
         let collect = move || {
-            let batches = |machines: &mut [&mut (Stream, Buffer)]| [0, 1].map(|m| machines[m].1.take_batches());
+            let batches = |machines: &mut [&mut (Stream, Buffer)]| {
+                [0, 1].map(|m| machines[m].1.take_batches())
+            };
             Claim::intrude_all(&claims, || (yield_now(), false).1, batches).unwrap_or_default()
         };
         let ([first, second], cause) = (owners, Arc::new(AtomicBool::new(false)));

@@ -8,7 +8,9 @@ use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread;
 
-use gmpscope_rt::{GoState, Handle, Runtime, WaitReason, blocking, go, go_locked, gosched, yield_now};
+use gmpscope_rt::{
+    GoState, Handle, Runtime, WaitReason, blocking, go, go_locked, gosched, yield_now,
+};
 use support::{Drops, Flag, hold_until, runtime};
 
 /// Another executor.
@@ -105,7 +107,8 @@ fn abort_drops_the_future_before_the_handle_answers() {
 
 #[test]
 fn a_panic_reaches_the_handle() {
-    let error = runtime(1).block_on(async { go(async { panic!("on purpose {}", 1) }).await.unwrap_err() });
+    let error =
+        runtime(1).block_on(async { go(async { panic!("on purpose {}", 1) }).await.unwrap_err() });
     assert_eq!(error.to_string(), format!("goroutine {} panicked: on purpose 1", error.id()));
     assert!(error.into_panic().is_some());
 }
@@ -153,18 +156,25 @@ fn shutdown_drops_every_goroutine() {
             pending::<()>().await
         });
         gosched().await;
-        [(); 300].map(|()| drops.token()).map(|token| go(async move { (pending::<()>().await, token) }))
+        [(); 300]
+            .map(|()| drops.token())
+            .map(|token| go(async move { (pending::<()>().await, token) }))
     });
     let handle = runtime.handle().clone();
     drop(runtime);
     hold_until(|| drops.count() == 601);
-    assert!(parked.into_iter().all(|parked| wait_on_this_thread(parked).is_err_and(|error| error.is_cancelled())));
+    assert!(
+        parked
+            .into_iter()
+            .all(|parked| wait_on_this_thread(parked).is_err_and(|error| error.is_cancelled()))
+    );
     assert!(wait_on_this_thread(handle.go(async {})).unwrap_err().is_cancelled());
 }
 
 #[test]
 fn shutdown_leaves_a_stuck_call_behind_and_drops_it_later() {
-    let (drops, inside, release, runtime) = (Drops::default(), Flag::default(), Flag::default(), runtime(1));
+    let (drops, inside, release, runtime) =
+        (Drops::default(), Flag::default(), Flag::default(), runtime(1));
     let (token, flags) = (drops.token(), (inside.clone(), release.clone()));
     runtime.go(async move {
         let _token = token;
@@ -236,9 +246,15 @@ fn goroutines_are_listed_with_their_waits_and_bytes() {
             gosched().await;
         }
         let [main, first, second] = &handle.goroutines()[..] else { panic!("three goroutines") };
-        assert_eq!((first.id, first.creator, first.created_at.line()), (sleeper.id(), Some(main.id), line + 1));
+        assert_eq!(
+            (first.id, first.creator, first.created_at.line()),
+            (sleeper.id(), Some(main.id), line + 1)
+        );
         assert_eq!((first.wait.unwrap().reason, first.wakers), (WaitReason::Sleep, 1));
-        assert_eq!((second.id, second.wait.unwrap().reason, second.wakers), (large.id(), WaitReason::Forever, 0));
+        assert_eq!(
+            (second.id, second.wait.unwrap().reason, second.wakers),
+            (large.id(), WaitReason::Forever, 0)
+        );
         assert!(first.bytes <= 256 && second.bytes > 50_000);
         assert_eq!(handle.memory().held, main.bytes + first.bytes + second.bytes);
     });
@@ -257,7 +273,12 @@ fn cells_are_reused() {
 
 #[test]
 fn bad_settings_are_refused_with_their_cause() {
-    let refusal = |builder: gmpscope_rt::Builder| builder.ignore_environment().build().unwrap_err().to_string();
+    let refusal = |builder: gmpscope_rt::Builder| {
+        builder.ignore_environment().build().unwrap_err().to_string()
+    };
     assert_eq!(refusal(Runtime::builder().procs(0)), "GOMAXPROCS must be from 1 to 1024, not 0");
-    assert!(refusal(Runtime::builder().trace("/no/such/folder/x")).starts_with("cannot trace to /no/such/folder/x: "));
+    assert!(
+        refusal(Runtime::builder().trace("/no/such/folder/x"))
+            .starts_with("cannot trace to /no/such/folder/x: ")
+    );
 }

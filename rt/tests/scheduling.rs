@@ -9,8 +9,8 @@ use std::thread;
 use std::time::Duration;
 
 use gmpscope_rt::{
-    Handle, ProcState, Runtime, blocking, checkpoint, current_id, go, go_locked, gomaxprocs, gosched, lock_os_thread,
-    set_gomaxprocs, stop_the_world, unlock_os_thread, yield_now,
+    Handle, ProcState, Runtime, blocking, checkpoint, current_id, go, go_locked, gomaxprocs,
+    gosched, lock_os_thread, set_gomaxprocs, stop_the_world, unlock_os_thread, yield_now,
 };
 use support::{Flag, hold_until, runtime};
 
@@ -49,7 +49,10 @@ fn a_full_local_queue_spills_half() {
         (0..258).for_each(|_| drop(go(async {})));
         Handle::current().stats()
     });
-    assert_eq!((stats.procs[0].queued, stats.global_queue, stats.counters.overflows), (128, 129, 1));
+    assert_eq!(
+        (stats.procs[0].queued, stats.global_queue, stats.counters.overflows),
+        (128, 129, 1)
+    );
 }
 
 #[test]
@@ -93,7 +96,8 @@ fn idle_procs_steal() {
     let runtime = runtime(4);
     runtime.block_on(async {
         let all_running = Arc::new(Barrier::new(4));
-        let others = [(); 3].map(|()| all_running.clone()).map(|barrier| go(async move { barrier.wait() }));
+        let others =
+            [(); 3].map(|()| all_running.clone()).map(|barrier| go(async move { barrier.wait() }));
         all_running.wait();
         for other in others {
             other.await.unwrap();
@@ -132,7 +136,9 @@ fn blocking_calls_hand_off_their_proc() {
     let runtime = runtime(1);
     runtime.block_on(async {
         let all_inside = Arc::new(Barrier::new(20));
-        let calls = [(); 20].map(|()| all_inside.clone()).map(|barrier| go(blocking(move || barrier.wait().is_leader())));
+        let calls = [(); 20]
+            .map(|()| all_inside.clone())
+            .map(|barrier| go(blocking(move || barrier.wait().is_leader())));
         let mut leaders = 0;
         for call in calls {
             leaders += usize::from(call.await.unwrap());
@@ -140,7 +146,10 @@ fn blocking_calls_hand_off_their_proc() {
         assert_eq!(leaders, 1);
     });
     let counters = runtime.stats().counters;
-    assert!(counters.syscalls == 20 && counters.syscall_handoffs + counters.retakes >= 19, "{counters:?}");
+    assert!(
+        counters.syscalls == 20 && counters.syscall_handoffs + counters.retakes >= 19,
+        "{counters:?}"
+    );
 }
 
 #[test]
@@ -165,7 +174,10 @@ fn threads_are_named_reused_and_capped() {
         }
         names
     });
-    assert!(names.iter().all(|name| ["gmp-m2", "gmp-m3", "gmp-m4"].contains(&&**name)), "{names:?}");
+    assert!(
+        names.iter().all(|name| ["gmp-m2", "gmp-m3", "gmp-m4"].contains(&&**name)),
+        "{names:?}"
+    );
 }
 
 #[test]
@@ -189,7 +201,9 @@ fn nothing_resumes_while_the_world_is_stopped() {
                 let (before, stats) = (steps.load(SeqCst), Handle::current().stats());
                 thread::sleep(Duration::from_millis(2));
                 assert!(steps.load(SeqCst) - before <= stopped.stragglers.len() as u64);
-                assert!(stats.procs.iter().filter(|proc| proc.state == ProcState::Stopped).count() >= 3);
+                assert!(
+                    stats.procs.iter().filter(|proc| proc.state == ProcState::Stopped).count() >= 3
+                );
             });
             pause.await;
         }
@@ -230,7 +244,10 @@ fn gomaxprocs_changes_under_load_and_loses_nothing() {
         for worker in workers {
             assert_eq!(worker.await.unwrap(), 250);
         }
-        assert_eq!((set_gomaxprocs(5).await, gomaxprocs(), Handle::current().stats().procs.len()), (2, 5, 5));
+        assert_eq!(
+            (set_gomaxprocs(5).await, gomaxprocs(), Handle::current().stats().procs.len()),
+            (2, 5, 5)
+        );
     });
 }
 
@@ -244,7 +261,12 @@ fn a_locked_goroutine_has_its_thread_to_itself() {
             gosched().await;
             assert_eq!(thread::current().id(), home);
         }
-        let is_locked = || Handle::current().goroutines().iter().any(|g| Some(g.id) == current_id() && g.locked_to_thread);
+        let is_locked = || {
+            Handle::current()
+                .goroutines()
+                .iter()
+                .any(|g| Some(g.id) == current_id() && g.locked_to_thread)
+        };
         assert!(is_locked());
         unlock_os_thread();
         assert!(!is_locked());
@@ -269,12 +291,21 @@ fn a_thread_ends_with_the_goroutine_locked_to_it() {
 
 #[test]
 fn figures_print_as_go_prints_them() {
-    let text = one_thread().block_on(async { Handle::current().schedtrace(false) + &Handle::current().schedtrace(true) });
-    let lines: Vec<_> = text.lines().map(|line| line.split_once("ms: ").map_or(line, |(_, rest)| rest)).collect();
+    let text = one_thread().block_on(async {
+        Handle::current().schedtrace(false) + &Handle::current().schedtrace(true)
+    });
+    let lines: Vec<_> =
+        text.lines().map(|line| line.split_once("ms: ").map_or(line, |(_, rest)| rest)).collect();
     let head = "gomaxprocs=1 idleprocs=0 threads=2 spinningthreads=0 needspinning=0 idlethreads=0 runqueue=0";
     assert_eq!(lines[0], format!("{head} [ 0 ] schedticks=[ 2 ]"));
-    assert!(lines[1].starts_with(&format!("{head} gcwaiting=false nmidlelocked=0 stopwait=0 sysmonwait=")));
-    assert_eq!(lines[2], "  P0: status=1 schedtick=2 syscalltick=0 m=2 runqsize=0 gfreecnt=0 timerslen=0");
+    assert!(
+        lines[1]
+            .starts_with(&format!("{head} gcwaiting=false nmidlelocked=0 stopwait=0 sysmonwait="))
+    );
+    assert_eq!(
+        lines[2],
+        "  P0: status=1 schedtick=2 syscalltick=0 m=2 runqsize=0 gfreecnt=0 timerslen=0"
+    );
     assert!(lines[3].starts_with("  M2: p=0 curg=1 "));
     assert_eq!(lines[5..], ["  G1: status=2() m=2 lockedm=nil"]);
 }

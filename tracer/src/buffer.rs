@@ -133,7 +133,9 @@ impl Buffer {
 
     /// Empties the buffer as the flusher does, and counts the batches that hold events.
     pub fn take_batches(&mut self) -> usize {
-        self.take().map_or(0, |taken| taken.events.batches().filter(|batch| !batch.payload.is_empty()).count())
+        self.take().map_or(0, |taken| {
+            taken.events.batches().filter(|batch| !batch.payload.is_empty()).count()
+        })
     }
 }
 
