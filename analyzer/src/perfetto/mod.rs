@@ -171,4 +171,8 @@ impl Analysis for Drawing<'_> {
     fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {
         self.happenings.gap(start, end, world);
     }
+
+    fn has_given_up(&self) -> bool {
+        self.canvas.out.has_failed()
+    }
 }

@@ -50,6 +50,11 @@ impl<W: Write> Writer<W> {
         writer
     }
 
+    /// Whether a write has failed.
+    pub fn has_failed(&self) -> bool {
+        self.outcome.is_err()
+    }
+
     /// Writes what is still buffered.
     pub fn finish(mut self) -> io::Result<()> {
         (0..self.cpus.len()).for_each(|cpu| self.write_bundle(cpu));
