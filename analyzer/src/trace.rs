@@ -62,7 +62,7 @@ impl Trace {
     /// A tuple of analyses shares one pass.
     pub fn run<A: Analysis>(&self, scope: &Scope, analysis: &mut A) -> Result<World, Error> {
         let mut world = World::new(scope.clone(), self.damage.clone());
-        (world.ours, world.started) = (self.ours, self.started);
+        (world.version, world.ours, world.started) = (self.version, self.ours, self.started);
         timeline::stitch(&self.units, self.workers, world, analysis)
     }
 }

@@ -1,12 +1,17 @@
 //! Folds over the timeline, each ending in a view. None prints, and none keeps every span.
 
+pub mod bins;
 pub mod events;
 pub mod goroutines;
 pub mod histogram;
 pub mod lanes;
 pub mod leaks;
+pub mod load;
+pub mod preemptions;
 pub mod profile;
+pub mod queues;
 pub mod select;
 pub mod snapshot;
 pub mod spans;
+pub mod steals;
 pub mod top;

@@ -41,6 +41,8 @@ macro_rules! commands {
 commands! {
     Leaks in leaks,
     Goroutines in goroutines,
+    Steals in steals,
+    Preemptions in preemptions,
     Timeline in timeline,
     Events in events,
     Flame in flame,

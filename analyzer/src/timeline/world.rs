@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use gmpscope_wire::Version;
 use serde::Serialize;
 
 use super::{Name, ProcState, Scope, Span, StackId, State, Symbols, Text, scope};
@@ -129,6 +130,8 @@ pub struct World {
     pub symbols: Symbols,
     /// What the user asked about.
     pub scope: Scope,
+    /// The trace's format, which tells the release of Go.
+    pub version: Version,
     /// Whether gmpscope's runtime wrote the trace.
     pub ours: bool,
     /// The wall clock at time zero, if the trace has it.
@@ -157,6 +160,7 @@ impl World {
         Self {
             symbols: Symbols::default(),
             scope,
+            version: Version::NEWEST,
             ours: false,
             started: None,
             start: Nanos::ZERO,

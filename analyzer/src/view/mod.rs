@@ -1,9 +1,11 @@
 //! Results as plain data. A view serialises as a command's JSON, and lays itself out as a [`Page`].
 
+mod distribution;
 mod event;
 mod page;
 mod profile;
 
+pub use distribution::{Band, Distribution};
 pub use event::{Detail, EventRow};
 pub use page::{Bar, Block, Cell, Page, Table, Tone};
 pub use profile::{StackProfile, StackSample};
