@@ -21,7 +21,9 @@ impl Damage {
         let mut first = all.iter().min_by_key(|damage| damage.offset)?.clone();
         first.bytes_lost = all.iter().map(|damage| damage.bytes_lost).sum();
         if all.len() > 1 {
-            first.reason += &format!(", and {} more faults", all.len() - 1);
+            let others = all.len() - 1;
+            first.reason +=
+                &format!("; and {others} more {}", if others == 1 { "fault" } else { "faults" });
         }
         Some(first)
     }

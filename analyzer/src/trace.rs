@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 
 use gmpscope_wire::Version;
 
-use crate::order::{GenerationUnit, Unit};
+use crate::order::Unit;
 use crate::timeline::{self, Analysis, Scope, World};
-use crate::{Damage, Error, Input, decode};
+use crate::{Damage, Error, Input, opening};
 
 /// A trace that has been indexed but not yet read.
 pub struct Trace {
@@ -20,6 +20,10 @@ pub struct Trace {
     pub bytes: u64,
     /// What indexing found lost. A run may find more: see [`World::damage`].
     pub damage: Vec<Damage>,
+    /// How to avoid that damage next time.
+    pub advice: Vec<&'static str>,
+    /// What the user should know about the input, although nothing was lost.
+    pub warnings: Vec<String>,
     /// The pieces that are ordered apart, by time.
     pub units: Vec<Box<dyn Unit>>,
     /// How many threads order units. Results do not depend on it.
@@ -27,28 +31,31 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Indexes a trace.
+    /// Indexes a trace, and salvages what it can of a damaged one. Of several in a file, the first.
     pub fn open(input: Input) -> Result<Self, Error> {
-        let version = Version::from_header(input.read_at(0, &mut [0; Version::HEADER_LEN])?)
-            .ok_or(Error::NotATrace)?;
-        if !(Version::GO_1_22..=Version::NEWEST).contains(&version) {
-            return Err(Error::Unsupported(version));
-        }
-        let index = decode::Index::read(&input, version)?;
-        if index.generations.is_empty() {
-            return Err(Error::NoEvents(Damage::combined(&index.damage)));
-        }
-        Ok(Self {
+        opening::open(input, None)
+    }
+
+    /// Indexes one of several traces that were written to one file, counting from 1.
+    pub fn open_part(input: Input, part: NonZeroUsize) -> Result<Self, Error> {
+        opening::open(input, Some(part))
+    }
+
+    /// A trace of these units, about which nothing else is known.
+    pub fn of_units(version: Version, bytes: u64, units: Vec<Box<dyn Unit>>) -> Self {
+        let (damage, advice, warnings) = <_>::default();
+        let workers = Self::default_workers();
+        Self {
             version,
-            ours: index.generations.iter().any(|generation| generation.extended),
-            started: index.started,
-            bytes: input.len(),
-            damage: index.damage,
-            units: (index.generations.into_iter())
-                .map(|generation| Box::new(GenerationUnit(generation)) as _)
-                .collect(),
-            workers: Self::default_workers(),
-        })
+            ours: false,
+            started: None,
+            bytes,
+            damage,
+            advice,
+            warnings,
+            units,
+            workers,
+        }
     }
 
     /// One worker per core, up to the few that it takes to keep the stitcher busy.

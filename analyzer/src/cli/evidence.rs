@@ -37,7 +37,7 @@ impl Gatherer<'_> {
 
     fn read(&self, path: &OsString, name: &str) -> Result<Vec<Census>> {
         match Trace::open(Input::open(path.as_ref())?) {
-            Err(Error::NotATrace) => {
+            Err(Error::NotATrace(_)) => {
                 let dumps = dump::read(File::open(path)?)?.into_iter();
                 let shows = |pile: &dump::Pile| self.scope.all || !pile.is_system();
                 Ok(dumps.map(|dump| Census::of_dump(dump, name, shows)).collect())

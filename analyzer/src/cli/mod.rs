@@ -1,8 +1,10 @@
 //! The command line: the list of commands, and what becomes of their errors.
 
+mod draft;
 mod evidence;
 mod output;
 mod session;
+mod source;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -74,8 +76,8 @@ pub fn main() -> ExitCode {
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             output::tell(format_args!("error: {}", printable(&format!("{error:#}"))));
-            if let Some(advice) = error.downcast_ref().and_then(advice) {
-                output::tell(advice);
+            if let Some(advice) = error.downcast_ref().and_then(gmpscope::Error::advice) {
+                output::tell(format_args!("{advice}."));
             }
             ExitCode::from(2)
         }
@@ -84,16 +86,4 @@ pub fn main() -> ExitCode {
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-}
-
-fn advice(error: &gmpscope::Error) -> Option<&'static str> {
-    use gmpscope::Error;
-    match error {
-        Error::NotATrace | Error::NoEvents(_) => Some(
-            "To record a trace: curl -o app.trace 'localhost:6060/debug/pprof/trace?seconds=5', \
-             or go test -trace app.trace, or trace.Start and trace.Stop from runtime/trace.",
-        ),
-        Error::Unsupported(_) => Some("Record it again with a supported release of Go."),
-        _ => None,
-    }
 }

@@ -4,10 +4,12 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gmpscope::Damage;
 use gmpscope::render::{json, text};
 use gmpscope::view::View;
+
+use super::draft::{self, Draft};
 
 /// How a view is printed.
 #[derive(clap::Args, Clone, Copy)]
@@ -72,21 +74,11 @@ pub fn write_whole<T>(
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
         return write(&mut out).and_then(|value| Ok(out.flush().map(|()| value)?));
     }
-    let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    let is_input =
-        inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == target));
-    ensure!(!is_input, "{} is an input: choose another output file", path.display());
-    let whole = || -> Result<T> {
-        let folder = target
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."));
-        let file =
-            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        let mut out = BufWriter::with_capacity(1 << 16, file);
-        let value = write(&mut out)?;
-        out.into_inner().map_err(io::IntoInnerError::into_error)?.persist(&target)?;
-        Ok(value)
-    };
-    whole().with_context(|| format!("cannot write {}", path.display()))
+    inputs.iter().for_each(|input| draft::protect(input));
+    let mut draft = Draft::default();
+    let mut out = BufWriter::with_capacity(1 << 16, draft.file(path)?);
+    let written = write(&mut out).and_then(|value| Ok(out.flush().map(|()| value)?));
+    drop(out);
+    let value = written.with_context(|| format!("cannot write {}", path.display()))?;
+    draft.publish().map(|()| value)
 }

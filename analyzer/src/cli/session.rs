@@ -1,22 +1,25 @@
 //! The arguments that name a trace and a part of it, and the opened result.
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use gmpscope::analysis::select::{Selection, TaskChoice};
 use gmpscope::timeline::{Analysis, World};
-use gmpscope::{Input, Nanos, Scope, Trace};
+use gmpscope::{Nanos, Scope, Trace};
 use regex::Regex;
+
+use super::source::{SourceArgs, Spec};
 
 /// A trace and the part of it to look at.
 #[derive(clap::Args)]
 pub struct TraceArgs {
-    /// The trace
+    /// A file (gzip and zstd too), a folder from `record`, a program's URL, or - for standard input
     #[arg(value_name = "TRACE")]
-    pub input: PathBuf,
+    pub input: Spec,
     #[command(flatten)]
     pub scope: ScopeArgs,
+    #[command(flatten)]
+    pub source: SourceArgs,
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -50,8 +53,7 @@ pub struct Session {
 
 impl TraceArgs {
     pub fn open(&self) -> Result<Session> {
-        let open = || Trace::open(Input::open(&self.input)?);
-        self.scope.narrow(open().with_context(|| self.input.display().to_string())?)
+        self.scope.narrow(self.source.trace(&self.input)?)
     }
 }
 

@@ -5,12 +5,16 @@ mod cursor;
 pub mod dump;
 mod generation;
 mod index;
+pub mod legacy;
+mod stray;
 mod tables;
 
 pub use batches::{Batch, BatchKind, Batches, Piece};
 pub(crate) use cursor::{Args, EventCursor, Record, RecordCursor, Vocabulary};
 pub use generation::{Clock, Contents, Generation, ThreadBatches};
-pub use index::Index;
+pub use index::{Breakage, Index};
+pub use stray::Stray;
+pub(crate) use stray::{is_text, trace_starts};
 pub use tables::{LocalFrame, LocalStack, LocalString, TableIds, Tables};
 
 /// Why the bytes at some offset make no sense.

@@ -92,7 +92,7 @@ impl TableIds {
         look_up(&self.stacks, id, "stack")
     }
 
-    pub(super) fn read_strings(
+    pub(crate) fn read_strings(
         &mut self,
         payload: &[u8],
         tables: &mut Tables,
@@ -109,7 +109,7 @@ impl TableIds {
         Ok(())
     }
 
-    pub(super) fn read_stacks(
+    pub(crate) fn read_stacks(
         &mut self,
         payload: &[u8],
         tables: &mut Tables,

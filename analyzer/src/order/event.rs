@@ -176,6 +176,8 @@ pub enum What {
         id: Wide,
         stack: Option<LocalStack>,
     },
+    /// What only legacy and salvaged units say.
+    Mend(Mend),
     /// An event of the allocation experiment.
     Experiment {
         kind: EventKind,
@@ -187,4 +189,30 @@ pub enum What {
         local: bool,
         args: [Wide; 3],
     },
+}
+
+/// What a unit says when its events do not follow Go's present rules.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "each variant's line describes its fields")]
+pub enum Mend {
+    /// Whole threads may be missing from here on: every P is lost, and every goroutine not waiting.
+    ThreadsMissing,
+    /// The unit starts over from here: every P and goroutine is lost, and handles are given anew.
+    Restart,
+    /// A goroutine's state is unknown from here. `g` is set if the unit has met it.
+    GoLost { g: Option<LocalG>, id: Wide },
+    /// A P's state is unknown from here.
+    ProcLost { p: LocalP },
+    /// As a `GoStatus`, but it holds from its own time and overrules what was known.
+    GoFound {
+        status: GoStatus,
+        g: LocalG,
+        id: Wide,
+        stack: Option<LocalStack>,
+        start_stack: Option<LocalStack>,
+    },
+    /// As a `ProcStatus`, but it holds from its own time and overrules what was known.
+    ProcFound { status: ProcStatus, p: LocalP, id: Wide },
+    /// As a `GoSyscallEndBlocked`, for a goroutine whose thread may be unknown.
+    SyscallReturn { g: LocalG },
 }

@@ -1,15 +1,23 @@
 //! Events to causal order, one unit at a time. Knows nothing of what came before a unit.
 
 mod event;
+mod legacy;
+mod mend;
 mod merge;
 mod pipeline;
 mod roster;
 mod rules;
+mod salvage;
+mod whole;
 
-pub use event::{Event, LocalG, LocalP, LocalThread, What, Wide};
+pub use event::{Event, LocalG, LocalP, LocalThread, Mend, What, Wide};
+pub(crate) use legacy::LegacyUnit;
+pub(crate) use mend::Plan;
 pub use merge::GenerationUnit;
 pub use pipeline::Sender;
 pub(crate) use pipeline::{Message, order_all};
+pub(crate) use salvage::SalvageUnit;
+pub(crate) use whole::WholeUnit;
 
 use crate::{Damage, Nanos};
 
@@ -25,6 +33,11 @@ pub trait Unit: Send + Sync {
 
     /// Where it lies in the input, for reporting faults in it.
     fn bytes(&self) -> std::ops::Range<u64>;
+
+    /// The generation that it is, if that has all its batches.
+    fn generation(&self) -> Option<&crate::decode::Generation> {
+        None
+    }
 
     /// Sends its tables, then its events in causal order, with times that never decrease.
     ///

@@ -9,8 +9,8 @@ use std::sync::{Arc, mpsc};
 use std::{mem, thread};
 
 use super::{Event, Unit};
-use crate::Damage;
 use crate::decode::Tables;
+use crate::{Damage, Nanos};
 
 /// Large enough that waking the other thread is rare, small enough to stay in cache.
 const BLOCK_EVENTS: usize = 8192;
@@ -29,6 +29,8 @@ pub struct Sender {
     full: mpsc::SyncSender<Message<Vec<Event>>>,
     spent: mpsc::Receiver<Vec<Event>>,
     opening: bool,
+    /// The time of the unit's last event that has left `block`.
+    flushed: Nanos,
     wanted: bool,
 }
 
@@ -43,6 +45,11 @@ impl Sender {
     #[inline]
     pub fn is_wanted(&self) -> bool {
         self.wanted
+    }
+
+    /// The time of the last event that the unit has sent; zero if none.
+    pub fn latest(&self) -> Nanos {
+        self.block.last().map_or(self.flushed, |event| event.at)
     }
 
     /// Sends the tables that the events after it refer to. Later tables must extend earlier ones.
@@ -64,6 +71,7 @@ impl Sender {
     #[inline(never)]
     fn flush(&mut self) {
         if !self.block.is_empty() {
+            self.flushed = self.latest();
             let block = mem::take(&mut self.block);
             self.send(Message::Events(block));
             self.block = self.spent.try_recv().unwrap_or_default();
@@ -89,10 +97,17 @@ pub(crate) fn order_all(
             let (full, ordered) = mpsc::sync_channel(BLOCKS_AHEAD);
             let (recycle, spent) = mpsc::channel();
             scope.spawn(move || {
-                let mut out =
-                    Sender { block: Vec::new(), full, spent, opening: false, wanted: true };
+                let mut out = Sender {
+                    block: Vec::new(),
+                    full,
+                    spent,
+                    opening: false,
+                    flushed: Nanos::ZERO,
+                    wanted: true,
+                };
                 for (index, unit) in units.iter().enumerate().skip(first).step_by(workers) {
                     out.opening = index == 0 || unit.follows_gap();
+                    out.flushed = Nanos::ZERO;
                     let outcome = unit.order(&mut out);
                     out.flush();
                     out.send(Message::End(outcome));

@@ -2,6 +2,7 @@
 
 mod activities;
 mod extension;
+mod mend;
 pub mod naming;
 mod reason;
 mod record;

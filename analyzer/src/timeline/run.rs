@@ -133,9 +133,10 @@ impl Run<'_> {
     }
 
     fn end(&mut self, unit: &dyn Unit, outcome: Result<(), Damage>) {
-        let Stitcher { world, fault, .. } = &mut self.stitcher;
+        let Stitcher { world, fault, is_lossy, .. } = &mut self.stitcher;
         self.is_broken = outcome.is_err();
-        let contradiction = fault.take().map(|(at, fault)| Damage {
+        let is_lossy = std::mem::take(is_lossy);
+        let contradiction = fault.take().filter(|_| !is_lossy).map(|(at, fault)| Damage {
             reason: format!("at {at}, {fault}"),
             offset: unit.bytes().start,
             bytes_lost: 0,

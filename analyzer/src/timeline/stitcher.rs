@@ -71,6 +71,8 @@ pub struct Stitcher {
     pub opening: Option<Nanos>,
     /// When the trace starts, or resumes after the last gap.
     pub known_since: Nanos,
+    /// Whether the present unit has said that it lacks events, so that faults in it are no news.
+    pub is_lossy: bool,
     /// The first fault in the present unit.
     pub fault: Option<(Nanos, Fault)>,
     /// The goroutines that a status can name: those alive when the unit began.
@@ -88,6 +90,7 @@ impl Stitcher {
             activities: Activities::default(),
             opening: None,
             known_since: Nanos::ZERO,
+            is_lossy: false,
             fault: None,
             by_id: IdMap::default(),
             free: Vec::new(),
@@ -228,6 +231,7 @@ impl Stitcher {
             What::ProcSteal { p } => {
                 self.enter_proc(analysis, local_p(p), at, ProcState::Idle, None, true)
             }
+            What::Mend(mend) => self.mend(analysis, place, mend)?,
             _ => self.annotate(analysis, place, what)?,
         }
         Ok(())
@@ -520,13 +524,13 @@ impl Stitcher {
                 self.restate_proc(analysis, place, p, id.0, status)
             }
             (What::GoStatus { status, g, id, stack }, _) => {
-                self.restate(analysis, place, g, id.0, status, stack)
+                self.restate(analysis, place, g, id.0, status, [stack, None])
             }
             _ => Ok(()),
         }
     }
 
-    fn restate_proc(
+    pub fn restate_proc(
         &mut self,
         analysis: &mut dyn Analysis,
         place: Place,
@@ -556,14 +560,14 @@ impl Stitcher {
         }
     }
 
-    fn restate(
+    pub fn restate(
         &mut self,
         analysis: &mut dyn Analysis,
         place: Place,
         local: LocalG,
         id: u64,
         status: GoStatus,
-        stack: Option<LocalStack>,
+        [stack, start_stack]: [Option<LocalStack>; 2],
     ) -> Result<(), Fault> {
         let (state, go_id) = (State::from(status), GoId::new(id));
         let is_this = |&g: &Slot| {
@@ -576,6 +580,7 @@ impl Stitcher {
             g
         });
         *self.locals.gs.entry(local) = Some(g);
+        self.own_stack(Some(g), start_stack);
         let stack = self.own_stack(Some(g), stack);
         let reason = if state == State::Waiting {
             self.world.symbols.implied_reason(stack)

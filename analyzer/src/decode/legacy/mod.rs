@@ -1,0 +1,7 @@
+//! The trace format of Go 1.11 to 1.21: batches per P, one clock and one set of tables at the end.
+
+mod entry;
+mod index;
+
+pub use entry::{Entry, Kind};
+pub use index::{LegacyBatch, LegacyIndex, SyscallExit};
