@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 
 use gmpscope_wire::batch::MAX_PAYLOAD;
-use gmpscope_wire::extension::{self, FIRST_SPARE_PROC, RecordKind};
+use gmpscope_wire::extension::{FIRST_SPARE_PROC, RecordKind};
 use gmpscope_wire::{EventKind, GoStatus, NO_THREAD, ProcStatus};
 
 use super::encode::{Encoder, push_event};
@@ -40,11 +40,8 @@ pub(super) fn write_bridge(
     [before, after]: [&Roster; 2],
     regions: &OpenRegions,
 ) -> io::Result<()> {
-    let mut encoder = Encoder::open(out, number, before, Reason::FIRST_FREE_ID)?;
-    let mut marker = Vec::new();
-    extension::push_record(&mut marker, RecordKind::Bridge, 0, &[]);
-    encoder.records(NO_THREAD, before.time, &marker)?;
-
+    let encoder =
+        Encoder::open(out, number, before, Reason::FIRST_FREE_ID, Some(RecordKind::Bridge))?;
     let stated = before
         .idle_procs
         .iter()

@@ -43,7 +43,7 @@ pub(super) fn write_generation(
     number: u64,
     from: &Generation,
 ) -> io::Result<()> {
-    let mut encoder = Encoder::open(out, number, &from.roster, from.first_free_string)?;
+    let mut encoder = Encoder::open(out, number, &from.roster, from.first_free_string, None)?;
     for batch in in_order(from.buffers.iter().flat_map(|buffer| buffer.events.batches())) {
         encoder.batch(batch.id.thread(), batch.time, batch.payload)?;
     }
@@ -62,11 +62,13 @@ fn in_order<'a>(batches: impl Iterator<Item = Batch<'a>>) -> Vec<Batch<'a>> {
 
 impl<'a> Encoder<'a> {
     /// Writes what every generation starts with: the frequency, the wall clock and the statuses.
+    /// A `marker` joins the wall clock in the first extension batch, where readers look for it.
     pub fn open(
         out: &'a mut dyn Write,
         number: u64,
         roster: &Roster,
         next_string: u64,
+        marker: Option<RecordKind>,
     ) -> io::Result<Self> {
         let (strings, stacks, scratch) = Default::default();
         let mut encoder =
@@ -83,6 +85,7 @@ impl<'a> Encoder<'a> {
             0,
             &[wall.as_secs(), wall.subsec_nanos().into()],
         );
+        marker.into_iter().for_each(|kind| extension::push_record(&mut payload, kind, 0, &[]));
         encoder.records(NO_THREAD, roster.time, &payload)?;
         encoder.statuses(roster)?;
         Ok(encoder)
