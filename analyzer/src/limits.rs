@@ -20,3 +20,11 @@ pub const REDIRECTS: u32 = 10;
 pub const PROCS: u64 = 1 << 14;
 /// Faults that are described one by one. Further ones are only counted.
 pub const FAULTS: usize = 100;
+/// Bytes in one line of a dump. A JSON log holds a whole dump in one, and Go cuts dumps at 64 MiB.
+pub const DUMP_LINE: u64 = 256 << 20;
+/// Goroutines in the dumps or the profile of one input.
+pub const DUMP_GOROUTINES: u64 = 20_000_000;
+/// Frames in their distinct stacks.
+pub const DUMP_FRAMES: u64 = 5_000_000;
+/// Bytes of a binary goroutine profile, unpacked. It counts stacks, so real ones are far smaller.
+pub const PROFILE: u64 = 16 << 20;

@@ -253,14 +253,20 @@ pub fn profile(dump: &Dump, kind: Kind, shows: impl Fn(&Pile) -> bool) -> Option
         Kind::Syscall => ("syscall", "Goroutines in system calls", |state| state == "syscall"),
         // `debug=1` hides the frames of channel operations, which leaves their state unknown.
         Kind::Sync => ("sync", "Goroutines blocked on channels and locks", |state| {
-            state.is_empty() || ["chan ", "select", "sync.", "semacquire"].iter().any(|s| state.starts_with(s))
+            state.is_empty()
+                || ["chan ", "select", "sync.", "semacquire"].iter().any(|s| state.starts_with(s))
         }),
     };
     let samples = dump.piles.iter().filter(|pile| shows(pile)).filter_map(|pile| {
         let state = doing(pile);
         let stack = match kind {
             _ if !takes(state.as_deref().unwrap_or_default()) => return None,
-            Kind::Created => pile.function().map(Frame::named).into_iter().chain(pile.created_by.clone()).collect(),
+            Kind::Created => pile
+                .function()
+                .map(Frame::named)
+                .into_iter()
+                .chain(pile.created_by.clone())
+                .collect(),
             Kind::Wall => {
                 let top = state.map(|state| Frame::named(format!("[{state}]")));
                 top.into_iter().chain(pile.frames.iter().cloned()).collect()

@@ -1,25 +1,34 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
 use gmpscope::Damage;
 use gmpscope::analysis::profile::{Kind, Profile};
+use gmpscope::analysis::{leaks, snapshot};
 use gmpscope::render::{flame, json, pprof};
 use gmpscope::view::StackProfile;
 
+use super::evidence::Evidence;
+use super::opened::Opened;
 use super::session::TraceArgs;
 use super::{Outcome, output};
 
-/// A flame graph of where time went, as SVG, folded stacks or a pprof file
+/// A flame graph of where time went or goroutines wait, as SVG, folded stacks or a pprof file
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gmpscope flame app.trace --kind sched -o sched.svg
   gmpscope flame app.trace --kind wall --region checkout -o checkout.svg
-  gmpscope flame app.trace --kind sync -o sync.pprof && go tool pprof -top sync.pprof")]
+  gmpscope flame app.trace --kind sync -o sync.pprof && go tool pprof -top sync.pprof
+  gmpscope flame dump.txt -o goroutines.svg
+  gmpscope flame localhost:6060 --kind leaks -o leaks.svg")]
 pub struct Command {
     /// What to measure
-    #[arg(long, value_enum, default_value_t = Kind::Wall)]
-    kind: Kind,
+    #[arg(long, value_enum, default_value_t = Subject::Profile(Kind::Wall))]
+    kind: Subject,
     /// The format [default: from the file's extension, else svg]
     #[arg(long, value_enum)]
     format: Option<Format>,
@@ -33,7 +42,36 @@ pub struct Command {
     trace: TraceArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy)]
+enum Subject {
+    Profile(Kind),
+    Leaks,
+}
+
+impl ValueEnum for Subject {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Subject>> = LazyLock::new(|| {
+            Kind::value_variants()
+                .iter()
+                .copied()
+                .map(Subject::Profile)
+                .chain([Subject::Leaks])
+                .collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Profile(kind) => kind.to_possible_value(),
+            Self::Leaks => {
+                Some(PossibleValue::new("leaks").help("Goroutines that leak, or may, by verdict"))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Svg,
     Folded,
@@ -58,10 +96,27 @@ const NO_SAMPLES: &str = "there are no CPU samples here. Go puts them in a trace
 
 impl Command {
     pub fn run(self) -> Result<Outcome> {
-        let mut profile = Profile::new(self.kind);
-        let world = self.trace.open()?.run(&mut profile)?;
+        let TraceArgs { input, scope, source } = &self.trace;
+        let Subject::Profile(kind) = self.kind else {
+            let mut evidence = Evidence::new(scope, source);
+            evidence.add(input)?;
+            let (view, damage) = evidence.judge(&leaks::Options::default())?;
+            return self.write(&view.profile(), &damage);
+        };
+        let session = match self.trace.open_any()? {
+            Opened::Trace(trace) => scope.narrow(trace)?,
+            Opened::Dumps(dumps) => {
+                let dump = scope.latest(dumps)?;
+                let profile = snapshot::profile(&dump, kind, |pile| scope.shows(pile));
+                let profile = profile
+                    .context("a dump has no CPU samples: --kind wall draws its goroutines")?;
+                return self.write(&profile, dump.damage.as_slice());
+            }
+        };
+        let mut profile = Profile::new(kind);
+        let world = session.run(&mut profile)?;
         let profile = profile.finish(&world);
-        ensure!(self.kind != Kind::Cpu || !profile.samples.is_empty(), NO_SAMPLES);
+        ensure!(kind != Kind::Cpu || !profile.samples.is_empty(), NO_SAMPLES);
         self.write(&profile, &world.damage)
     }
 

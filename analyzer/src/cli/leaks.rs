@@ -1,13 +1,12 @@
-use std::ffi::OsString;
-
 use gmpscope::Nanos;
-use gmpscope::analysis::leaks::{self, Options, Verdict};
+use gmpscope::analysis::leaks::{Options, Verdict};
 use regex::Regex;
 
 use super::Outcome;
-use super::evidence::Gatherer;
+use super::evidence::Evidence;
 use super::output::{Print, tell};
 use super::session::ScopeArgs;
+use super::source::{SourceArgs, Spec};
 
 /// Which goroutines leak, and the evidence
 ///
@@ -24,7 +23,7 @@ use super::session::ScopeArgs;
 pub struct Command {
     /// Traces, dumps, logs with dumps in them, goroutine profiles, folders or URLs; - is standard input
     #[arg(value_name = "INPUT", required = true)]
-    inputs: Vec<OsString>,
+    inputs: Vec<Spec>,
     /// Exit with 1 on this verdict or a graver one, and if the input is damaged or too short
     #[arg(long, value_name = "VERDICT", value_parser = gate)]
     fail_on: Option<Verdict>,
@@ -40,6 +39,8 @@ pub struct Command {
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
     print: Print,
 }
 
@@ -50,11 +51,12 @@ fn gate(name: &str) -> Result<Verdict, &'static str> {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let gatherer = Gatherer { scope: &self.scope, separate: self.separate };
-        let evidence = gatherer.gather(&self.inputs)?;
+        let mut evidence = Evidence::new(&self.scope, &self.source);
+        evidence.separate = self.separate;
+        self.inputs.iter().try_for_each(|input| evidence.add(input))?;
         let options = Options { older_than: self.older_than, ignore: self.ignore };
-        let view = leaks::judge(evidence.bundles, &options);
-        self.print.show(&view, &evidence.damage)?;
+        let (view, damage) = evidence.judge(&options)?;
+        self.print.show(&view, &damage)?;
 
         let Some(gate) = self.fail_on.filter(|&gate| !view.is_below(gate)) else {
             return Ok(Outcome::Done);

@@ -2,6 +2,7 @@
 
 mod draft;
 mod evidence;
+mod opened;
 mod output;
 mod session;
 mod source;

@@ -62,6 +62,7 @@ impl Census {
             }
             members.push(Member { id: goroutine.id, parent: goroutine.parent, population: home });
         }
+        let is_empty = populations.is_empty() && dump.form != Form::LeakProfile;
         Self {
             name: name.into(),
             kind: match dump.form {
@@ -72,7 +73,8 @@ impl Census {
             taken: dump.taken,
             saved: None,
             damage: dump.damage,
-            too_short,
+            too_short: too_short
+                .or_else(|| is_empty.then(|| "no goroutine of it is selected".into())),
             populations,
             members,
             addresses: dump.addresses,

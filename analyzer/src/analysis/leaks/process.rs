@@ -124,13 +124,15 @@ fn in_order(mut entries: Vec<Entry>) -> Process {
         let saved = pair[0].census.saved.zip(pair[1].census.saved);
         pair[0].bundle == pair[1].bundle || saved.is_some_and(|(a, b)| b.saturating_sub(a) >= apart)
     });
-    if entries.iter().all(|entry| entry.census.taken.is_some()) {
+    let one_input = entries.iter().all(|entry| entry.bundle == entries[0].bundle);
+    if !one_input && entries.iter().all(|entry| entry.census.taken.is_some()) {
         entries.sort_by_key(|entry| entry.census.taken);
     } else if !as_given {
         let mut clocks = foldhash::HashMap::<usize, u64>::default();
         for entry in &entries {
             let clock = clocks.entry(entry.bundle).or_default();
-            *clock = entry.census.highest_id().max(*clock);
+            let latest = if entry.census.has_ids() { entry.census.highest_id() } else { u64::MAX };
+            *clock = latest.max(*clock);
         }
         entries.sort_by_key(|entry| clocks[&entry.bundle]);
     }

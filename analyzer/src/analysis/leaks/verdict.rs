@@ -272,9 +272,7 @@ impl Case<'_> {
         // Ticking is no sign of health in goroutines that were left behind again and again.
         let left_ticking = !history.is_at_work() && history.overdue.repeats() >= 10;
         if *woke * 4 >= count && (in_rhythm || resting) && !left_ticking {
-            return Some(format!(
-                "{woke} of {count} woke during the trace, the last {idle} before its end"
-            ));
+            return Some(format!("{woke} of {count} woke during the trace, and lately"));
         }
         if history.is_moving() && history.overdue.repeats() < 3 {
             return Some(format!(

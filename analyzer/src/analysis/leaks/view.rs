@@ -200,17 +200,25 @@ impl LeaksView {
 
     /// The groups that are not healthy, for a flame graph: verdict, creators, stack and wait.
     pub fn profile(&self) -> StackProfile {
-        let stacks = self.groups.iter().filter(|group| group.verdict > Verdict::Healthy).map(|group| {
-            let remark = |words: &str| Frame::named(format!("[{words}]"));
-            let own = group.stack.iter().filter(|frame| !frame.function.starts_with("runtime."));
-            let mut stack: Vec<_> = group.reason.as_deref().map(remark).into_iter().chain(own.cloned()).collect();
-            if group.stack.is_empty() {
-                stack.extend(group.function.clone().map(Frame::named));
-            }
-            let started = |at: &Frame| Frame { function: format!("[go in {}]", at.function).into(), ..at.clone() };
-            stack.extend(group.creators.iter().map(started).chain([remark(group.verdict.name())]));
-            (stack, group.count)
-        });
+        let stacks =
+            self.groups.iter().filter(|group| group.verdict > Verdict::Healthy).map(|group| {
+                let remark = |words: &str| Frame::named(format!("[{words}]"));
+                let own =
+                    group.stack.iter().filter(|frame| !frame.function.starts_with("runtime."));
+                let mut stack: Vec<_> =
+                    group.reason.as_deref().map(remark).into_iter().chain(own.cloned()).collect();
+                if group.stack.is_empty() {
+                    stack.extend(group.function.clone().map(Frame::named));
+                }
+                let started = |at: &Frame| Frame {
+                    function: format!("[go in {}]", at.function).into(),
+                    ..at.clone()
+                };
+                stack.extend(
+                    group.creators.iter().map(started).chain([remark(group.verdict.name())]),
+                );
+                (stack, group.count)
+            });
         snapshot::count_by_stack("leaks", "Goroutines that leak, or may, by verdict", stacks)
     }
 
@@ -260,6 +268,12 @@ impl View for LeaksView {
         }
         if let Some(sources) = self.sources() {
             page.toned(Tone::Faint, sources);
+        }
+        if self.inputs.iter().all(|input| input.kind == Kind::LeakProfile) {
+            page.toned(
+                Tone::Faint,
+                "A leak profile lists only what Go can prove. A trace or dumps show the rest.",
+            );
         }
         if self.ignored > 0 {
             page.toned(Tone::Faint, format!("Ignored on request: {}.", Cell::from(self.ignored)));

@@ -163,7 +163,9 @@ impl Leaks {
         let start = self.start(world);
         self.left.retain(|left| left.at >= end);
         let alive: HashSet<_> = self.left.iter().map(|left| world.goroutine(left.g).id).collect();
-        self.left.retain(|left| world.shows(left.g));
+        // One that never showed a stack can still give itself away as the runtime's by its wait.
+        let is_hidden = |left: &Left| left.spot.reason == Reason::SYSTEM_WAIT && !world.scope.all;
+        self.left.retain(|left| world.shows(left.g) && !is_hidden(left));
         let (mut populations, functions, homes) = self.populations(world);
 
         let mut survivors = vec![Vec::new(); populations.len()];
@@ -271,12 +273,15 @@ impl Leaks {
         };
         let mut creators: Vec<_> = stacks.take(MAX_CREATORS).filter_map(statement).collect();
         creators.dedup();
-        let mut population = Population::new(
-            symbols.text(shape.function),
-            words,
-            symbols.stack(shape.spot.stack),
-            creators,
-        );
+        // An iterator that has shown no stack yet is better known by what made it.
+        let function = symbols.text(shape.function).map(|function| {
+            match symbols.frames(shape.creation).next() {
+                Some(maker) if &*function == "runtime.corostart" => maker.function.clone(),
+                _ => function,
+            }
+        });
+        let mut population =
+            Population::new(function, words, symbols.stack(shape.spot.stack), creators);
         population.is_main = shape.is_main;
         population.proof = population.proof.or(shape.stuck.map(Proof::Stuck));
         population

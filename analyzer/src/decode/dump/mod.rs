@@ -17,16 +17,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashSet;
 
 use crate::Damage;
+use crate::limits::{DUMP_FRAMES, DUMP_LINE};
 use crate::timeline::{Frame, naming};
-
-/// The longest line. A JSON log holds a whole dump in one, and Go cuts dumps at 64 MiB.
-pub const MAX_LINE: usize = 256 << 20;
-/// The largest binary profile, unpacked. It counts stacks, so real ones are a few megabytes.
-pub const MAX_PROFILE: u64 = 16 << 20;
-/// The most goroutines in one input.
-pub const MAX_GOROUTINES: u64 = 50_000_000;
-/// The most frames in the distinct stacks of one input.
-pub const MAX_FRAMES: usize = 10_000_000;
 
 /// Every goroutine of one process at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -136,7 +128,7 @@ pub enum DumpError {
     /// A pprof profile that cannot be decoded.
     #[error("the profile is damaged or cut short: {0}")]
     BrokenProfile(String),
-    /// The input is past one of this module's limits.
+    /// The input is past one of the [limits](crate::limits).
     #[error("more than {limit} {what}, which is the limit for dumps")]
     TooLarge {
         /// What was counted.
@@ -191,7 +183,7 @@ fn read_text(mut text: impl BufRead) -> Result<Vec<Dump>, DumpError> {
             start = end + 1;
         }
         carried.extend_from_slice(&chunk[start..]);
-        within(carried.len() as u64, MAX_LINE as u64, "bytes in one line")?;
+        within(carried.len() as u64, DUMP_LINE, "bytes in one line")?;
         scanner.check_limits()?;
         let used = chunk.len();
         text.consume(used);
@@ -226,7 +218,7 @@ impl Frames {
     }
 
     fn check_limit(&self) -> Result<(), DumpError> {
-        within(self.made as u64, MAX_FRAMES as u64, "frames in distinct stacks")
+        within(self.made as u64, DUMP_FRAMES, "frames in distinct stacks")
     }
 }
 

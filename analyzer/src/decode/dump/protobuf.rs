@@ -5,7 +5,8 @@ use std::io::Read;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Dump, DumpError, Form, Frames, MAX_GOROUTINES, MAX_PROFILE, Pile, within};
+use super::{Dump, DumpError, Form, Frames, Pile, within};
+use crate::limits::{DUMP_GOROUTINES, PROFILE};
 use crate::pprof::Profile;
 
 /// How many bytes [`opens`] needs.
@@ -26,8 +27,8 @@ pub fn opens(head: &[u8]) -> bool {
 
 pub fn read(input: impl Read) -> Result<Dump, DumpError> {
     let mut bytes = Vec::new();
-    input.take(MAX_PROFILE + 1).read_to_end(&mut bytes)?;
-    within(bytes.len() as u64, MAX_PROFILE, "bytes of a binary profile")?;
+    input.take(PROFILE + 1).read_to_end(&mut bytes)?;
+    within(bytes.len() as u64, PROFILE, "bytes of a binary profile")?;
     let profile = Profile::decode(bytes.as_slice()).map_err(|error| broken(&error.to_string()))?;
     let text = |index: i64| {
         let text = usize::try_from(index).ok().and_then(|index| profile.string_table.get(index));
@@ -54,7 +55,7 @@ pub fn read(input: impl Read) -> Result<Dump, DumpError> {
         let count = sample.value.last().and_then(|&count| u64::try_from(count).ok());
         let count = count.ok_or_else(|| broken("a sample has no count"))?;
         total = total.saturating_add(count);
-        within(total, MAX_GOROUTINES, "goroutines")?;
+        within(total, DUMP_GOROUTINES, "goroutines")?;
         let mut frames = Vec::new();
         for id in &sample.location_id {
             for line in *locations.get(id).ok_or_else(|| broken("a location is missing"))? {

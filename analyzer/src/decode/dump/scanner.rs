@@ -3,7 +3,8 @@
 use super::counts::Counts;
 use super::grammar::{self, Header};
 use super::stacks::Stacks;
-use super::{Dump, DumpError, Frames, MAX_GOROUTINES, within, wrapping};
+use super::{Dump, DumpError, Frames, within, wrapping};
+use crate::limits::DUMP_GOROUTINES;
 
 /// A JSON log inside Docker's JSON log is two deep, and colour codes add one.
 const MAX_NESTING: u8 = 4;
@@ -45,7 +46,7 @@ impl Scanner {
     }
 
     pub fn check_limits(&self) -> Result<(), DumpError> {
-        within(self.found.goroutines, MAX_GOROUTINES, "goroutines")?;
+        within(self.found.goroutines, DUMP_GOROUTINES, "goroutines")?;
         self.found.frames.check_limit()
     }
 
