@@ -18,8 +18,11 @@
 
 mod atomics;
 mod builder;
+pub mod chan;
 mod claim;
+pub mod context;
 mod deadlock;
+mod dump;
 mod locked;
 mod machine;
 #[cfg(all(test, loom))]
@@ -28,18 +31,26 @@ mod os;
 mod park;
 mod processor;
 mod runtime;
+#[cfg(feature = "scenarios")]
+pub mod scenarios;
 mod sched;
+#[doc(hidden)]
+pub mod select;
 mod state;
 mod stats;
+pub mod sync;
 mod syscall;
 mod sysmon;
 mod task;
+pub mod testing;
 pub mod time;
 pub mod trace;
+mod wait;
 mod world;
 mod yielding;
 
 pub use builder::Builder;
+pub use deadlock::{Cause, Stuck};
 pub use locked::{go_locked, lock_os_thread, unlock_os_thread};
 pub use park::{WaitReason, current_id};
 pub use processor::MAX_PROCS;
@@ -50,3 +61,7 @@ pub use syscall::{Blocking, blocking};
 pub use task::{GoId, GoroutineInfo, JoinError, JoinHandle, Memory, Wait, go};
 pub use world::{Stopped, gomaxprocs, set_gomaxprocs, stop_the_world};
 pub use yielding::{Pause, checkpoint, gosched, yield_now};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/synchronisation.md")]
+struct SynchronisationGuide;

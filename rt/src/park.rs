@@ -95,9 +95,9 @@ impl Waiter {
         }
     }
 
-    #[inline]
-    pub fn goroutine(&self) -> Option<GoId> {
-        waker::goroutine_of(&self.0).map(|goroutine| goroutine.id())
+    /// The address of the cell of the goroutine that it wakes; 0 for a foreign waker.
+    pub fn cell(&self) -> usize {
+        waker::goroutine_of(&self.0).map_or(0, |goroutine| goroutine.as_raw().addr())
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use crate::builder::Builder;
 use crate::machine::Thread;
 use crate::sched::Shared;
 use crate::syscall::syscall;
-use crate::task::{self, JoinHandle};
+use crate::task::{self, GoId, JoinHandle};
 use crate::trace::Recording;
 
 /// Runs `future` as the main goroutine of a new runtime, and then drops all the others.
@@ -64,10 +64,11 @@ impl Runtime {
     #[track_caller]
     pub fn block_on<F: Future<Output: Send> + Send>(&self, future: F) -> F::Output {
         let (site, callers) = (Location::caller(), &self.shared.callers);
-        let caller = Arc::new(Caller { thread: thread::current(), failure: OnceLock::new() });
-        lock(&callers.0).push(caller.clone());
-        // SAFETY: the loop below cannot unwind, and ends only with the handle's result.
+        let (thread, failure) = (thread::current(), OnceLock::new());
+        // SAFETY: nothing below unwinds before the loop ends, which takes the handle's result.
         let mut main = unsafe { task::spawn_unchecked::<F, F>(&self.shared, future, site) };
+        let caller = Arc::new(Caller { thread, main: main.id(), failure });
+        lock(&callers.0).push(caller.clone());
         let waker = Waker::from(caller.clone());
         let (result, _) = syscall(site, || {
             loop {
@@ -169,9 +170,9 @@ impl Handle {
         self.shared.gomaxprocs()
     }
 
-    /// How many threads are inside [`Runtime::block_on`].
-    pub(crate) fn blocked_callers(&self) -> usize {
-        lock(&self.shared.callers.0).len()
+    /// The goroutines that threads inside [`Runtime::block_on`] wait for.
+    pub(crate) fn main_goroutines(&self) -> Vec<GoId> {
+        lock(&self.shared.callers.0).iter().map(|caller| caller.main).collect()
     }
 
     /// Makes every [`Runtime::block_on`] in progress panic with `report`.
@@ -195,6 +196,7 @@ pub(crate) struct Callers(Mutex<Vec<Arc<Caller>>>);
 
 struct Caller {
     thread: thread::Thread,
+    main: GoId,
     failure: OnceLock<String>,
 }
 

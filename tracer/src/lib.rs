@@ -7,6 +7,7 @@
 mod buffer;
 pub mod clock;
 mod generation;
+mod helpers;
 mod lane;
 mod mark;
 mod output;
@@ -19,6 +20,7 @@ mod writer;
 pub use buffer::Buffer;
 pub use generation::{GoroutineStatus, Sample, Turn};
 pub use gmpscope_wire::{GoStatus, extension};
+pub use helpers::{as_helper, helper_threads};
 pub use mark::{Epoch, GoMark, ProcMark};
 pub use output::{FlightLimits, FlightRecorder, Recording, Summary};
 pub use reason::Reason;

@@ -111,7 +111,7 @@ impl Recorder {
             let thread = thread::Builder::new().name("gmp-flusher".into());
             session.flusher = Some(
                 thread
-                    .spawn(move || recorder.flush(parker))
+                    .spawn(move || crate::as_helper(|| recorder.flush(parker)))
                     .inspect_err(|_| session.closed = true)?,
             );
         }

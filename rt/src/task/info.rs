@@ -39,6 +39,8 @@ pub struct GoroutineInfo {
     pub locked_to_thread: bool,
     /// Its header and future, without what the future owns on the heap.
     pub bytes: usize,
+    /// The address of its cell, by which locks know it.
+    pub(crate) cell: usize,
 }
 
 /// What a parked goroutine waits for.
@@ -101,13 +103,14 @@ fn snapshot(goroutine: Goroutine, now: u32) -> Option<GoroutineInfo> {
         epoch: seen.parks(),
         locked_to_thread: goroutine.locked_to.load(Relaxed) != 0,
         bytes: goroutine.vtable().bytes,
+        cell: goroutine.as_raw().addr(),
     };
     // Otherwise the cell has gone to another goroutine meanwhile.
     (goroutine.id() == id).then_some(info)
 }
 
 impl Handle {
-    fn live(&self) -> impl Iterator<Item = GoroutineInfo> {
+    pub(crate) fn live(&self) -> impl Iterator<Item = GoroutineInfo> {
         let now = self.shared.coarse_clock.advance();
         self.shared.pool.cells().filter_map(move |goroutine| snapshot(goroutine, now))
     }

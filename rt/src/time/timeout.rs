@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use super::timer::Timer;
+use crate::wait::give_up;
 
 /// Gives `future` at most `duration`, counted from this call.
 ///
@@ -40,14 +41,14 @@ impl<F: Future> Future for Timeout<F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // SAFETY: `future` is pinned with `self`: nothing moves it, and there is no `Drop` that could.
-        let (future, timer) = unsafe {
+        let (mut future, timer) = unsafe {
             let this = self.get_unchecked_mut();
             (Pin::new_unchecked(&mut this.future), &mut this.timer)
         };
-        match future.poll(cx) {
-            Poll::Ready(value) => Poll::Ready(Ok(value)),
-            Poll::Pending => timer.poll(cx).map(|()| Err(Elapsed)),
+        if let Poll::Ready(value) = future.as_mut().poll(cx) {
+            return Poll::Ready(Ok(value));
         }
+        timer.poll(cx).map(|()| give_up(future, cx).ok_or(Elapsed))
     }
 }
 

@@ -86,7 +86,7 @@ impl Recording {
         let rewind = |file: &mut File, len| {
             file.set_len(len).and_then(|()| file.seek(SeekFrom::Start(len))).is_ok()
         };
-        Self::start(recorder, file, rewind, backlog)
+        Self::start(recorder, file, Some(rewind), backlog)
     }
 
     /// Records into `out`. The first error ends the recording.
@@ -95,22 +95,26 @@ impl Recording {
         out: impl Write + Send + 'static,
         backlog: usize,
     ) -> io::Result<Self> {
-        Self::start(recorder, out, |_, _| false, backlog)
+        Self::start(recorder, out, None, backlog)
     }
 
     fn start<W: Write + Send + 'static>(
         recorder: &Arc<Recorder>,
         out: W,
-        rewind: fn(&mut W, u64) -> bool,
+        rewind_file: Option<fn(&mut W, u64) -> bool>,
         limit: usize,
     ) -> io::Result<Self> {
         let (messages, inbox) = mpsc::channel();
         let backlog =
             Arc::new(Backlog { messages, limit, bytes: 0.into(), dropping: false.into() });
+        let rewind = rewind_file.unwrap_or(|_, _| false);
         let output = Output { out, rewind, trace: Progress::default() };
         let thread = thread::Builder::new().name("gmp-trace-out".into());
         let counter = backlog.clone();
-        let writer = Some(thread.spawn(move || output.run(&inbox, &counter.bytes))?);
+        let run = move || output.run(&inbox, &counter.bytes);
+        // Any other writer is the user's code, and may wake a goroutine.
+        let run = move || if rewind_file.is_some() { crate::as_helper(run) } else { run() };
+        let writer = Some(thread.spawn(run)?);
         let recording = Self { recorder: recorder.clone(), backlog, writer };
         recorder.attach(recording.backlog.clone())?;
         Ok(recording)

@@ -1,0 +1,322 @@
+//! The locking protocol of `Mutex`, without its data.
+//!
+//! A free mutex goes to whoever comes first, even past a queue: that keeps a running goroutine
+//! running. But once the first in the queue has waited [`STARVATION`], unlocking hands it the mutex.
+
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use crate::wait::model::Ordering::{Acquire, Relaxed, Release};
+use crate::wait::model::{AtomicUsize, Backoff, const_fn};
+use crate::wait::scheduler::{self, Site, WaitReason};
+use crate::wait::{Attempt, End, Operation, Queue, SpinLock, Wait, Wakes};
+
+/// Go's threshold.
+const STARVATION: Duration = Duration::from_millis(1);
+/// How often a goroutine tries again before it queues, if spinning may pay.
+const SPINS: u32 = 3;
+
+const FREE: usize = 0;
+const LOCKED: usize = 1;
+/// Unlocking must look at the queue. Set and cleared under the queue's lock, and only with `LOCKED`.
+const CALL: usize = 2;
+/// The guard is pinned inside its goroutine, so only that goroutine can release it.
+const CONFINED: usize = 4;
+/// The other bits are the cell of the goroutine that locked.
+const FLAGS: usize = LOCKED | CALL | CONFINED;
+
+/// What the word says while one holder has the mutex, apart from `CALL`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Holder(usize);
+
+impl Holder {
+    #[inline]
+    fn current(confined: bool) -> Self {
+        let confined = if confined { CONFINED } else { 0 };
+        Self(scheduler::current_cell() | confined | LOCKED)
+    }
+
+    /// The cell of the goroutine that locked; 0 for any other thread.
+    pub(crate) fn cell(self) -> usize {
+        self.0 & !FLAGS
+    }
+
+    pub(crate) fn is_confined(self) -> bool {
+        self.0 & CONFINED != 0
+    }
+}
+
+/// The part of a mutex that exists once somebody has had to wait for it.
+pub(crate) struct Contention {
+    pub(crate) queue: Queue<Turn>,
+    /// Whether a wait was woken to try again and has not yet. It then looks after the queue, so
+    /// unlocking need not.
+    woken: bool,
+    /// Who holds the mutex, exactly while `CALL` is set: that holder cannot unlock without our lock.
+    pub(crate) holder: Option<Holder>,
+}
+
+/// A wait's parcel.
+pub(crate) struct Turn {
+    holder: Holder,
+    since: Option<Instant>,
+    served: Served,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Served {
+    NotYet,
+    ToTryAgain,
+    WithTheMutex,
+}
+
+impl Turn {
+    #[inline]
+    fn new(holder: Holder) -> Self {
+        Self { holder, since: None, served: Served::NotYet }
+    }
+
+    fn starves(&self) -> bool {
+        self.since.is_some_and(|since| scheduler::elapsed(since) > STARVATION)
+    }
+}
+
+pub(super) struct RawMutex {
+    /// `FREE`, or a `Holder` and perhaps `CALL`. Taking it is Acquire, and freeing it Release.
+    word: AtomicUsize,
+    contention: OnceLock<Arc<SpinLock<Contention>>>,
+}
+
+impl RawMutex {
+    const_fn! {
+        pub(super) fn new() -> Self {
+            let mutex = Self { word: AtomicUsize::new(FREE), contention: OnceLock::new() };
+            // Loom cannot see what a `OnceLock` orders.
+            #[cfg(loom)]
+            mutex.contention();
+            mutex
+        }
+    }
+
+    fn contention(&self) -> &SpinLock<Contention> {
+        self.contention.get_or_init(|| {
+            let contention = Contention { queue: Queue::new(), woken: false, holder: None };
+            let contention = Arc::new(SpinLock::new(contention));
+            #[cfg(not(loom))]
+            crate::deadlock::watch(&contention);
+            contention
+        })
+    }
+
+    #[inline]
+    pub(super) fn try_hold(&self, confined: bool) -> Option<Held<'_>> {
+        let holder = Holder::current(confined);
+        self.try_lock(holder).then(|| Held { mutex: self, holder })
+    }
+
+    #[inline]
+    fn try_lock(&self, holder: Holder) -> bool {
+        self.word.compare_exchange(FREE, holder.0, Acquire, Relaxed).is_ok()
+    }
+
+    #[cold]
+    fn spin(&self, holder: Holder) -> bool {
+        let mut backoff = Backoff::default();
+        for _ in 0..SPINS {
+            if self.word.load(Relaxed) & CALL != 0 || !scheduler::can_spin() {
+                break;
+            }
+            backoff.pause();
+            if self.word.load(Relaxed) == FREE && self.try_lock(holder) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// `holder` must be the one that the mutex was taken for.
+    #[inline]
+    fn unlock(&self, holder: Holder) {
+        if self.word.compare_exchange(holder.0, FREE, Release, Relaxed).is_err() {
+            self.unlock_and_call();
+        }
+    }
+
+    #[cold]
+    fn unlock_and_call(&self) {
+        let mut wakes = Wakes::default();
+        let mut contention = self.contention().lock();
+        let next = contention.queue.first().filter(|turn| turn.starves()).map(|turn| turn.holder);
+        if let Some(next) = next {
+            let call = contention.queue.has_several();
+            contention.holder = call.then_some(next);
+            // Before the wait is served, as it may unlock at once.
+            self.word.store(next.0 | if call { CALL } else { 0 }, Release);
+            contention.queue.serve(&mut wakes, |turn| turn.served = Served::WithTheMutex);
+        } else {
+            contention.holder = None;
+            self.word.store(FREE, Release);
+            contention.wake_first(&mut wakes);
+        }
+        drop(contention);
+        wakes.deliver(None);
+    }
+
+    /// Makes the holder's unlock look at the queue. Returns false if the mutex is free.
+    fn ask_for_call(&self, contention: &mut Contention) -> bool {
+        // If the mutex is freed first this fails; if later, the unlock does. Nothing else is ordered.
+        let asked =
+            self.word.fetch_update(Relaxed, Relaxed, |word| (word != FREE).then_some(word | CALL));
+        contention.holder = asked.ok().map(|word| Holder(word & !CALL));
+        asked.is_ok()
+    }
+
+    /// With nobody woken, sees that the queue will move: by the holder's call, or a wake now.
+    fn look_after_queue(&self, contention: &mut Contention, wakes: &mut Wakes) {
+        if !contention.queue.is_empty() && !self.ask_for_call(contention) {
+            contention.wake_first(wakes);
+        }
+    }
+}
+
+impl Contention {
+    fn wake_first(&mut self, wakes: &mut Wakes) {
+        self.woken = self.queue.serve(wakes, |turn| turn.served = Served::ToTryAgain).is_some();
+    }
+}
+
+/// Takes the mutex for the parcel's holder.
+struct Take<'a> {
+    mutex: &'a RawMutex,
+    reason: WaitReason,
+}
+
+// SAFETY: always the queue in this mutex's `Contention`, which is made once, on the heap.
+unsafe impl Operation for Take<'_> {
+    type State = Contention;
+    type Parcel = Turn;
+    type Output = Holder;
+
+    #[inline]
+    fn reason(&self) -> WaitReason {
+        self.reason
+    }
+
+    #[inline]
+    fn lock(&self) -> &SpinLock<Contention> {
+        self.mutex.contention()
+    }
+
+    #[inline]
+    fn queue(contention: &mut Contention) -> &mut Queue<Turn> {
+        &mut contention.queue
+    }
+
+    #[inline]
+    fn shortcut(&self, turn: &mut Turn) -> Option<Holder> {
+        self.mutex.spin(turn.holder).then_some(turn.holder)
+    }
+
+    fn attempt(
+        &self,
+        contention: &mut Contention,
+        turn: &mut Turn,
+        wakes: &mut Wakes,
+    ) -> Attempt<Holder> {
+        let again = std::mem::replace(&mut turn.served, Served::NotYet) == Served::ToTryAgain;
+        contention.woken &= !again;
+        loop {
+            if self.mutex.try_lock(turn.holder) {
+                if again {
+                    self.mutex.look_after_queue(contention, wakes);
+                }
+                return Attempt::Done(turn.holder);
+            }
+            if contention.woken || self.mutex.ask_for_call(contention) {
+                turn.since.get_or_insert_with(Instant::now);
+                return Attempt::Blocked(if again { End::Front } else { End::Back });
+            }
+        }
+    }
+
+    #[inline]
+    fn resume(&self, turn: &mut Turn) -> Option<Holder> {
+        (turn.served == Served::WithTheMutex).then_some(turn.holder)
+    }
+
+    fn undo(&self, turn: &mut Turn) {
+        if turn.served == Served::WithTheMutex {
+            return self.mutex.unlock(turn.holder);
+        }
+        let mut wakes = Wakes::default();
+        let mut contention = self.lock().lock();
+        contention.woken = false;
+        self.mutex.look_after_queue(&mut contention, &mut wakes);
+        drop(contention);
+        wakes.deliver(None);
+    }
+}
+
+impl RawMutex {
+    /// Waits for the mutex. The record is only built if the first try fails, so an uncontended lock
+    /// costs little more than its atomic operation.
+    #[inline]
+    pub(super) fn lock(&self, reason: WaitReason, confined: bool, site: Site) -> Locking<'_> {
+        Locking { mutex: self, reason, confined, site, wait: None }
+    }
+}
+
+pin_project_lite::pin_project! {
+    pub(super) struct Locking<'a> {
+        mutex: &'a RawMutex,
+        reason: WaitReason,
+        confined: bool,
+        site: Site,
+        #[pin]
+        wait: Option<Wait<Take<'a>>>,
+    }
+}
+
+/// Unlocks when dropped.
+pub(super) struct Held<'a> {
+    mutex: &'a RawMutex,
+    holder: Holder,
+}
+
+impl Drop for Held<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.mutex.unlock(self.holder);
+    }
+}
+
+impl<'a> Locking<'a> {
+    #[cold]
+    fn poll_contended(self: Pin<&mut Self>, cx: &Context<'_>) -> Poll<Holder> {
+        let mut this = self.project();
+        if this.wait.is_none() {
+            let take = Take { mutex: this.mutex, reason: *this.reason };
+            let turn = Turn::new(Holder::current(*this.confined));
+            this.wait.set(Some(Wait::new(take, turn, this.site)));
+        }
+        this.wait.as_pin_mut().map_or(Poll::Pending, |wait| wait.poll_now(cx))
+    }
+}
+
+impl<'a> Future for Locking<'a> {
+    type Output = Held<'a>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Held<'a>> {
+        let mutex = self.mutex;
+        if self.wait.is_none() {
+            ready!(scheduler::poll_preempt(cx, self.site));
+            if let Some(held) = mutex.try_hold(self.confined) {
+                return Poll::Ready(held);
+            }
+        }
+        self.poll_contended(cx).map(|holder| Held { mutex, holder })
+    }
+}

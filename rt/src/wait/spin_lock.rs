@@ -1,0 +1,103 @@
+//! The lock around a wait queue and the state that it goes with.
+//!
+//! Its holders run a few dozen instructions and no foreign code, so it spins, and unlocking is a
+//! plain store.
+
+use std::ops::{Deref, DerefMut};
+
+use super::model::Ordering::{Acquire, Relaxed, Release};
+use super::model::{AtomicBool, Backoff, UnsafeCell, const_fn};
+
+pub(crate) struct SpinLock<S> {
+    locked: AtomicBool,
+    /// What the trace calls the channel or lock; 0 until somebody waits for it.
+    object: UnsafeCell<u64>,
+    state: UnsafeCell<S>,
+}
+
+// SAFETY: the cells are only reached through a `Locked`, of which there is one at a time.
+unsafe impl<S: Send> Sync for SpinLock<S> {}
+
+// No holder runs code that can leave the state half changed.
+impl<S> std::panic::RefUnwindSafe for SpinLock<S> {}
+
+impl<S> SpinLock<S> {
+    const_fn! {
+        pub(crate) fn new(state: S) -> Self {
+            Self {
+                locked: AtomicBool::new(false),
+                object: UnsafeCell::new(0),
+                state: UnsafeCell::new(state),
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> Locked<'_, S> {
+        if !take(&self.locked) {
+            contend(&self.locked);
+        }
+        Locked { lock: self, not_shared: std::marker::PhantomData }
+    }
+}
+
+#[inline]
+fn take(locked: &AtomicBool) -> bool {
+    // Pairs with the Release in `Locked::drop`.
+    locked.compare_exchange(false, true, Acquire, Relaxed).is_ok()
+}
+
+#[cold]
+fn contend(locked: &AtomicBool) {
+    let mut backoff = Backoff::default();
+    loop {
+        backoff.pause();
+        if !locked.load(Relaxed) && take(locked) {
+            return;
+        }
+    }
+}
+
+/// Sole access to the state, until dropped.
+pub(crate) struct Locked<'a, S> {
+    lock: &'a SpinLock<S>,
+    not_shared: std::marker::PhantomData<&'a mut S>,
+}
+
+impl<S> Locked<'_, S> {
+    /// The id of the channel or lock in traces and reports.
+    #[inline]
+    pub(crate) fn object(&mut self) -> u64 {
+        // SAFETY: we hold the lock.
+        let object = self.lock.object.with_mut(|object| unsafe { &mut *object });
+        if *object == 0 {
+            *object = super::scheduler::new_object_id();
+        }
+        *object
+    }
+}
+
+impl<S> Deref for Locked<'_, S> {
+    type Target = S;
+
+    #[inline]
+    fn deref(&self) -> &S {
+        // SAFETY: we hold the lock.
+        self.lock.state.with(|state| unsafe { &*state })
+    }
+}
+
+impl<S> DerefMut for Locked<'_, S> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut S {
+        // SAFETY: we hold the lock.
+        self.lock.state.with_mut(|state| unsafe { &mut *state })
+    }
+}
+
+impl<S> Drop for Locked<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        self.lock.locked.store(false, Release);
+    }
+}
