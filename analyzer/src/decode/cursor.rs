@@ -9,6 +9,7 @@ use super::{Batch, DecodeError};
 use crate::Input;
 
 /// An event's arguments, which the rule for its kind reads: that spares a second dispatch on the kind.
+#[derive(Clone, Copy)]
 pub struct Args<'a> {
     bytes: &'a [u8],
     at: usize,
@@ -28,10 +29,20 @@ impl Args<'_> {
     #[inline(always)]
     pub fn take_all(&mut self, kind: EventKind) -> Result<[u64; MAX_ARGS], DecodeError> {
         let mut args = [0; MAX_ARGS];
-        for arg in &mut args[..kind.spec().args.map_or(0, <[_]>::len)] {
+        for arg in &mut args[..kind.arg_count()] {
             [*arg] = self.take()?;
         }
         Ok(args)
+    }
+
+    /// Passes over the arguments of an event of this kind, or as many as there are.
+    #[inline(always)]
+    pub fn skip_all(&mut self, kind: EventKind) {
+        let mut left = kind.arg_count();
+        while let Some(&byte) = self.bytes.get(self.at).filter(|_| left > 0) {
+            self.at += 1;
+            left -= usize::from(byte < 0x80);
+        }
     }
 
     /// Where the next event starts, once every argument is taken.

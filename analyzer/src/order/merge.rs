@@ -48,6 +48,7 @@ impl Unit for GenerationUnit {
             events: EventCursor::new(&generation.input, &batches.events),
             records: RecordCursor::new(&generation.input, &batches.records),
             record: None,
+            record_ticks: NEVER,
         });
         let lanes = lanes.collect();
         if opening {
@@ -57,10 +58,11 @@ impl Unit for GenerationUnit {
                 rules.announce(&status);
             }
         }
-        let mut merge = Merge { lanes, samples: &samples, rules, vocabulary, current: 0 };
-        merge.run().map_err(|error| {
+        let heads = Heads { earliest: Heads::NONE, later: BinaryHeap::new() };
+        let mut merge = Merge { lanes, samples: &samples, rules, vocabulary, heads };
+        merge.run().map_err(|(index, error)| {
             let lost = merge.lanes.iter().map(|lane| lane.events.bytes_left()).sum();
-            let offset = merge.lanes.get(merge.current).map_or(start, |lane| lane.events.offset());
+            let offset = merge.lanes.get(index).map_or(start, |lane| lane.events.offset());
             damage(error, offset.max(start), lost)
         })
     }
@@ -72,35 +74,77 @@ struct Lane<'a> {
     events: EventCursor<'a>,
     records: RecordCursor<'a>,
     record: Option<Record>,
+    /// The time of `record`, or [`NEVER`].
+    record_ticks: u64,
 }
+
+const NEVER: u64 = u64::MAX;
 
 impl Lane<'_> {
     /// The time of whatever is next in it.
     #[inline(always)]
-    fn head(&self) -> Option<u64> {
-        match self.record {
-            Some((ticks, ..)) => Some(ticks.min(self.events.ticks)),
-            None => self.events.kind.map(|_| self.events.ticks),
-        }
+    fn head(&self) -> u64 {
+        self.events.ticks.min(self.record_ticks)
     }
 
     /// Applies what is next, unless it is early.
     #[inline(always)]
     fn step(&mut self, rules: &mut Rules, vocabulary: &Vocabulary) -> Result<Step, OrderError> {
-        match (self.events.kind, &self.record) {
-            (Some(kind), record) if record.is_none_or(|(ticks, ..)| self.events.ticks <= ticks) => {
+        match self.events.kind {
+            Some(kind) if self.events.ticks <= self.record_ticks => {
                 let mut args = self.events.args();
                 if rules.apply(self.thread, self.events.ticks, kind, &mut args)? == Step::Early {
                     return Ok(Step::Early);
                 }
                 self.events.advance(args.end(), vocabulary)?;
             }
-            (_, record) => {
-                record.iter().for_each(|record| rules.record(self.thread, record));
-                self.record = self.records.next()?;
-            }
+            _ => self.pass_record(rules)?,
         }
         Ok(Step::Applied)
+    }
+
+    #[inline(never)]
+    fn pass_record(&mut self, rules: &mut Rules) -> Result<(), OrderError> {
+        self.record.iter().for_each(|record| rules.record(self.thread, record));
+        self.record = self.records.next()?;
+        self.record_ticks = self.record.map_or(NEVER, |(ticks, ..)| ticks);
+        Ok(())
+    }
+}
+
+/// The time of a lane's head, and the lane's index. The index after the last stands for the samples.
+type Head = (u64, usize);
+
+/// The heads that wait their turn. Two threads mostly take turns, so the earliest is kept apart.
+struct Heads {
+    earliest: Head,
+    later: BinaryHeap<Reverse<Head>>,
+}
+
+impl Heads {
+    const NONE: Head = (NEVER, 0);
+
+    /// Takes the earliest, and puts in one that is later.
+    #[inline(always)]
+    fn exchange(&mut self, head: Head) -> Head {
+        let is_next = self.later.peek().is_none_or(|Reverse((ticks, _))| head.0 <= *ticks);
+        let next = if is_next { head } else { self.sink(head) };
+        mem::replace(&mut self.earliest, next)
+    }
+
+    #[inline(never)]
+    fn sink(&mut self, head: Head) -> Head {
+        self.later.peek_mut().map_or(head, |mut top| mem::replace(&mut top.0, head))
+    }
+
+    fn push(&mut self, head: Head) {
+        let later =
+            if head < self.earliest { mem::replace(&mut self.earliest, head) } else { head };
+        self.later.extend((later.0 != NEVER).then_some(Reverse(later)));
+    }
+
+    fn pop(&mut self) -> Head {
+        mem::replace(&mut self.earliest, self.later.pop().map_or(Self::NONE, |Reverse(head)| head))
     }
 }
 
@@ -113,61 +157,70 @@ struct Merge<'a> {
     samples: &'a [Sample],
     rules: Rules<'a>,
     vocabulary: Vocabulary,
-    /// The lane last stepped, which a fault is reported in.
-    current: usize,
+    heads: Heads,
 }
 
+/// A fault, and the index of the lane that it is in.
+type Stop = (usize, OrderError);
+
 impl Merge<'_> {
-    fn run(&mut self) -> Result<(), OrderError> {
-        let mut heads = BinaryHeap::new();
+    fn run(&mut self) -> Result<(), Stop> {
         for (index, lane) in self.lanes.iter_mut().enumerate() {
-            self.current = index;
-            lane.events.advance(0, &self.vocabulary)?;
-            lane.record = lane.records.next()?;
-            heads.extend(lane.head().map(|ticks| Reverse((ticks, index))));
+            lane.events.advance(0, &self.vocabulary).map_err(|error| (index, error.into()))?;
+            lane.pass_record(&mut self.rules).map_err(|error| (index, error))?;
+            self.heads.push((lane.head(), index));
         }
-        // Lanes whose next event was tried and is early; any other event may unblock them.
-        let mut early = Vec::new();
-        let mut next = heads.pop();
-        while let Some(Reverse((ticks, index))) = next {
-            self.sample_until(ticks)?;
-            self.current = index;
-            let lane = &mut self.lanes[index];
-            if lane.step(&mut self.rules, &self.vocabulary)? == Step::Early {
-                early.push(Reverse((ticks, index)));
-                next = heads.pop().filter(|_| early.len() < MAX_EARLY);
-                continue;
+        self.heads
+            .push((self.samples.first().map_or(NEVER, |sample| sample.time), self.lanes.len()));
+        while self.rules.is_wanted() {
+            self.run_on_time()?;
+            if self.heads.earliest.0 == NEVER {
+                break;
             }
-            if !early.is_empty() {
-                heads.extend(early.drain(..));
-            }
-            next = match lane.head() {
-                _ if !self.rules.is_wanted() => return Ok(()),
-                None => heads.pop(),
-                Some(ticks) => Some(match heads.peek_mut() {
-                    Some(mut other) if other.0.0 < ticks => {
-                        mem::replace(&mut *other, Reverse((ticks, index)))
-                    }
-                    _ => Reverse((ticks, index)),
-                }),
-            };
+            self.step_first_ready()?;
         }
-        if let Some(&Reverse((_, index))) = early.first() {
-            self.current = index;
-            let kind = self.lanes[index].events.kind.expect("only events are early");
-            return Err(OrderError::NeverReady(kind));
-        }
-        self.sample_until(u64::MAX)
+        Ok(())
     }
 
-    #[inline(always)]
-    fn sample_until(&mut self, ticks: u64) -> Result<(), OrderError> {
-        while let Some((sample, rest)) =
-            self.samples.split_first().filter(|(sample, _)| sample.time < ticks)
-        {
-            self.samples = rest;
-            self.rules.sample(sample)?;
+    /// Applies events by time, until the earliest is early, a sample, or the end of a lane.
+    #[inline(never)]
+    fn run_on_time(&mut self) -> Result<(), Stop> {
+        let Self { lanes, rules, vocabulary, heads, .. } = self;
+        let mut head = heads.pop();
+        while let Some(lane) = lanes.get_mut(head.1).filter(|_| head.0 != NEVER) {
+            if lane.step(rules, vocabulary).map_err(|error| (head.1, error))? == Step::Early {
+                break;
+            }
+            head.0 = lane.head();
+            if head.0 > heads.earliest.0 {
+                head = heads.exchange(head);
+            }
         }
+        heads.push(head);
+        Ok(())
+    }
+
+    /// Applies the earliest event or sample that is not early. Any may unblock those passed over.
+    fn step_first_ready(&mut self) -> Result<(), Stop> {
+        let mut early = Vec::new();
+        let applied = loop {
+            let (ticks, index) = self.heads.pop();
+            if ticks == NEVER || early.len() == MAX_EARLY {
+                let (_, index): Head = early[0];
+                let kind = self.lanes[index].events.kind.expect("only events are early");
+                return Err((index, OrderError::NeverReady(kind)));
+            }
+            let Some(lane) = self.lanes.get_mut(index) else {
+                let sample = self.samples.split_off_first().expect("it had a time");
+                self.rules.sample(sample).map_err(|error| (index, error))?;
+                break (self.samples.first().map_or(NEVER, |sample| sample.time), index);
+            };
+            match lane.step(&mut self.rules, &self.vocabulary).map_err(|error| (index, error))? {
+                Step::Early => early.push((ticks, index)),
+                Step::Applied => break (lane.head(), index),
+            }
+        };
+        early.into_iter().chain([applied]).for_each(|head| self.heads.push(head));
         Ok(())
     }
 }

@@ -69,9 +69,9 @@ impl Found {
         cursor.advance(0, vocabulary)?;
         while let Some(kind) = cursor.kind {
             let mut rest = cursor.args();
-            let args = rest.take_all(kind)?;
             match kind {
                 EventKind::ProcStatus | EventKind::GoStatus | EventKind::GoStatusStack => {
+                    let args = rest.take_all(kind)?;
                     self.statuses.push(Status {
                         ticks: cursor.ticks,
                         thread: batch.header.thread,
@@ -80,6 +80,7 @@ impl Found {
                     });
                 }
                 EventKind::GoCreate | EventKind::GoCreateBlocked | EventKind::GoCreateSyscall => {
+                    let args = rest.take_all(kind)?;
                     match self.created.last_mut() {
                         Some(run) if run.end().checked_add(1) == Some(args[0]) => {
                             *run = *run.start()..=args[0]
@@ -87,7 +88,7 @@ impl Found {
                         _ => self.created.push(args[0]..=args[0]),
                     }
                 }
-                _ => {}
+                _ => rest.skip_all(kind),
             }
             cursor.advance(rest.end(), vocabulary)?;
         }

@@ -186,6 +186,15 @@ impl<'a> Rules<'a> {
         self.out.push(Event { at: self.now.max(self.clock.nanos(ticks)), thread, what });
     }
 
+    #[inline(always)]
+    fn context(&self, thread: Option<LocalThread>, kind: EventKind) -> Context {
+        Context {
+            kind,
+            thread,
+            bound: thread.map_or(Binding::default(), |thread| self.threads[thread]),
+        }
+    }
+
     /// Checks one event, and sends it on unless it is early.
     #[inline(always)]
     pub fn apply(
@@ -195,40 +204,54 @@ impl<'a> Rules<'a> {
         kind: EventKind,
         args: &mut Args,
     ) -> Result<Step, OrderError> {
-        let bound = thread.map_or(Binding::default(), |thread| self.threads[thread]);
-        let context = Context { kind, thread, bound };
-        let what = match kind {
+        let context = self.context(thread, kind);
+        // Each arm sends its own event: one built first and copied after would stall the processor.
+        match kind {
             EventKind::GoStart => {
                 let [id, seq] = args.take()?;
                 let Some(g) = self.advance_g(id, seq, GoStatus::Runnable, GoStatus::Running) else {
                     return Ok(Step::Early);
                 };
                 context.p()?;
-                context.require(bound.g.is_none(), "on a thread that has a goroutine")?;
+                context.require(context.bound.g.is_none(), "on a thread that has a goroutine")?;
                 self.threads[context.thread()?].g = Some(g);
-                What::GoStart { g }
+                self.emit(thread, ticks, What::GoStart { g });
             }
             EventKind::GoUnblock => {
                 let [id, seq, stack] = args.take()?;
                 let Some(g) = self.advance_g(id, seq, GoStatus::Waiting, GoStatus::Runnable) else {
                     return Ok(Step::Early);
                 };
-                What::GoUnblock { g, stack: self.ids.stack(stack)? }
+                self.emit(thread, ticks, What::GoUnblock { g, stack: self.ids.stack(stack)? });
             }
             EventKind::GoBlock => {
                 let [reason, stack] = args.take()?;
                 self.leave(context, context.user()?, GoStatus::Running, GoStatus::Waiting)?;
-                What::GoBlock { reason: self.ids.string(reason)?, stack: self.ids.stack(stack)? }
+                self.emit(
+                    thread,
+                    ticks,
+                    What::GoBlock {
+                        reason: self.ids.string(reason)?,
+                        stack: self.ids.stack(stack)?,
+                    },
+                );
             }
             EventKind::GoStop => {
                 let [reason, stack] = args.take()?;
                 self.leave(context, context.user()?, GoStatus::Running, GoStatus::Runnable)?;
-                What::GoStop { reason: self.ids.string(reason)?, stack: self.ids.stack(stack)? }
+                self.emit(
+                    thread,
+                    ticks,
+                    What::GoStop {
+                        reason: self.ids.string(reason)?,
+                        stack: self.ids.stack(stack)?,
+                    },
+                );
             }
-            EventKind::GoCreate => self.create(context, args.take()?, GoStatus::Runnable)?,
+            EventKind::GoCreate => self.create(context, ticks, args.take()?, GoStatus::Runnable)?,
             EventKind::GoDestroy => {
                 self.destroy(context, context.user()?, GoStatus::Running)?;
-                What::GoDestroy
+                self.emit(thread, ticks, What::GoDestroy);
             }
             EventKind::GoSyscallBegin => {
                 let [seq, stack] = args.take()?;
@@ -236,7 +259,7 @@ impl<'a> Rules<'a> {
                 let p = &mut self.ps[context.p()?];
                 context.require(seq == p.seq + 1, "is out of its P's sequence")?;
                 *p = P { seq, status: ProcStatus::Syscall };
-                What::GoSyscallBegin { stack: self.ids.stack(stack)? }
+                self.emit(thread, ticks, What::GoSyscallBegin { stack: self.ids.stack(stack)? });
             }
             EventKind::GoSyscallEnd => {
                 self.change(context, context.user()?, GoStatus::Syscall, GoStatus::Running)?;
@@ -244,33 +267,49 @@ impl<'a> Rules<'a> {
                 context
                     .require(p.status == ProcStatus::Syscall, "on a P that is not in a syscall")?;
                 p.status = ProcStatus::Running;
-                What::GoSyscallEnd
+                self.emit(thread, ticks, What::GoSyscallEnd);
             }
             EventKind::HeapAlloc => {
                 let [bytes] = args.take()?;
-                context.p().map(|_| What::HeapAlloc { bytes: Wide(bytes) })?
+                context.p()?;
+                self.emit(thread, ticks, What::HeapAlloc { bytes: Wide(bytes) });
             }
-            _ => return self.apply_rare(context, ticks, args.take_all(kind)?),
-        };
-        self.emit(thread, ticks, what);
+            _ => {
+                // A copy, so that the frequent events keep theirs in registers.
+                let mut rare = *args;
+                let step = self.apply_rare(thread, ticks, kind, &mut rare);
+                *args = rare;
+                return step;
+            }
+        }
         Ok(Step::Applied)
     }
 
     #[inline(never)]
     fn apply_rare(
         &mut self,
-        context: Context,
+        thread: Option<LocalThread>,
         ticks: u64,
-        args: [u64; MAX_ARGS],
+        kind: EventKind,
+        args: &mut Args,
     ) -> Result<Step, OrderError> {
+        let (context, args) = (self.context(thread, kind), args.take_all(kind)?);
         use EventKind as Kind;
         let [a, b, c, _] = args;
         let what = match context.kind {
             Kind::GoStatus | Kind::GoStatusStack | Kind::ProcStatus => {
                 return self.status(context, args, true).map(|()| Step::Applied);
             }
-            Kind::GoCreateBlocked => Some(self.create(context, [a, b, c], GoStatus::Waiting)?),
-            Kind::GoCreateSyscall => Some(self.create(context, [a, 0, 0], GoStatus::Syscall)?),
+            Kind::GoCreateBlocked => {
+                return self
+                    .create(context, ticks, [a, b, c], GoStatus::Waiting)
+                    .map(|()| Step::Applied);
+            }
+            Kind::GoCreateSyscall => {
+                return self
+                    .create(context, ticks, [a, 0, 0], GoStatus::Syscall)
+                    .map(|()| Step::Applied);
+            }
             Kind::GoDestroySyscall => Some(self.destroy_in_syscall(context)?),
             Kind::GoSyscallEndBlocked => self.end_blocked_syscall(context)?,
             Kind::GoSwitch | Kind::GoSwitchDestroy => self.switch(context, a, b)?,
@@ -441,9 +480,10 @@ impl<'a> Rules<'a> {
     fn create(
         &mut self,
         context: Context,
+        ticks: u64,
         [id, start, stack]: [u64; 3],
         status: GoStatus,
-    ) -> Result<What, OrderError> {
+    ) -> Result<(), OrderError> {
         let (start_stack, stack) = (self.ids.stack(start)?, self.ids.stack(stack)?);
         let g = context.need(self.add_g(id, status), "for a goroutine that exists")?;
         if status == GoStatus::Syscall {
@@ -455,7 +495,12 @@ impl<'a> Rules<'a> {
                 context.bound.g.is_none_or(|creator| self.gs[creator].status == GoStatus::Running);
             context.require(creator_runs, "by a goroutine that is not running")?;
         }
-        Ok(What::GoCreate { status, g, id: Wide(id), start_stack, stack })
+        self.emit(
+            context.thread,
+            ticks,
+            What::GoCreate { status, g, id: Wide(id), start_stack, stack },
+        );
+        Ok(())
     }
 
     fn destroy_in_syscall(&mut self, context: Context) -> Result<What, OrderError> {

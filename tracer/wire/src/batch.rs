@@ -60,7 +60,7 @@ impl Header {
             Some([generation @ (1..), thread, time, len]) if len <= MAX_PAYLOAD as u64 => {
                 Ok((Self { experiment, generation, thread, time, len: len as usize }, at))
             }
-            None if at == bytes.len() => Err(HeaderError::Cut),
+            None if bytes.len() - at < varint::MAX_LEN => Err(HeaderError::Cut),
             _ => Err(HeaderError::Malformed),
         }
     }

@@ -48,6 +48,14 @@ macro_rules! events {
                 match byte { $($code => Some(Self::$name),)* _ => None }
             }
 
+            /// How many arguments follow its time delta.
+            #[inline]
+            pub const fn arg_count(self) -> usize {
+                match self { $(Self::$name => const {
+                    match Self::$name.spec().args { Some(args) => args.len(), None => 0 }
+                },)* }
+            }
+
             /// This kind's row of the table.
             #[inline]
             pub const fn spec(self) -> &'static Spec {

@@ -30,26 +30,29 @@ pub fn push(out: &mut Vec<u8>, value: u64) {
 /// Reads the number at `*at` and moves past it. `None` if it is cut short or exceeds 64 bits.
 #[inline(always)]
 pub fn read(bytes: &[u8], at: &mut usize) -> Option<u64> {
-    let first = *bytes.get(*at)?;
-    *at += 1;
-    let mut value = u64::from(first);
-    if first < 0x80 {
-        return Some(value);
-    }
-    value &= 0x7f;
-    let mut shift = 7;
-    loop {
-        let byte = *bytes.get(*at)?;
-        *at += 1;
-        if shift == 63 && byte > 1 {
-            return None;
+    // Nearly every number has three bytes at most, so those are read without a loop.
+    let (value, len) = match *bytes.get(*at..)? {
+        [a @ 0..0x80, ..] => (u64::from(a), 1),
+        [a, b @ 0..0x80, ..] => (u64::from(a & 0x7f) | u64::from(b) << 7, 2),
+        [a, b, c @ 0..0x80, ..] => {
+            (u64::from(a & 0x7f) | u64::from(b & 0x7f) << 7 | u64::from(c) << 14, 3)
         }
-        value |= u64::from(byte & 0x7f) << shift;
+        ref rest => read_long(rest)?,
+    };
+    *at += len;
+    Some(value)
+}
+
+#[inline(never)]
+fn read_long(bytes: &[u8]) -> Option<(u64, usize)> {
+    let mut value = 0;
+    for (index, &byte) in bytes.iter().enumerate().take(MAX_LEN) {
+        value |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
-            return Some(value);
+            return (index < MAX_LEN - 1 || byte <= 1).then_some((value, index + 1));
         }
-        shift += 7;
     }
+    None
 }
 
 /// Reads `N` numbers in a row.
