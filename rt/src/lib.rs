@@ -65,3 +65,7 @@ pub use yielding::{Pause, checkpoint, gosched, yield_now};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/synchronisation.md")]
 struct SynchronisationGuide;
+/// Runs the examples of the guides.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../docs/runtime.md"), include_str!("../../docs/tracing.md"))]
+struct Guides;

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use gmpscope_wire::batch::MAX_PAYLOAD;
 use gmpscope_wire::extension::{FIRST_SPARE_PROC, RecordKind};
-use gmpscope_wire::{EventKind, GoStatus, NO_THREAD, ProcStatus};
+use gmpscope_wire::{EventKind, GoStatus, ProcStatus};
 
 use super::encode::{Encoder, push_event};
 use crate::buffer::cut;
