@@ -72,6 +72,13 @@ fn adopt_by_id(now: &mut Census, other: &Census) {
         let target = *split.entry((ours, theirs)).or_insert_with(|| {
             let (known, population) =
                 (&other.populations[theirs as usize], &mut now.populations[ours as usize]);
+            // Before Go 1.23, all that wait through a whole trace are one population without a stack.
+            if population.stack.is_empty() && population.site.wait == Wait::Unknown {
+                let (history, waited) =
+                    (population.history.clone(), population.waited.max(known.waited));
+                now.populations.push(Population { count: 0, history, waited, ..known.clone() });
+                return now.populations.len() as u32 - 1;
+            }
             learn(population, known);
             let Some(proof) = known.proof.filter(|_| population.proof.is_none()) else {
                 return ours;
@@ -88,9 +95,7 @@ fn adopt_by_id(now: &mut Census, other: &Census) {
 
 fn learn(population: &mut Population, known: &Population) {
     let site = &mut population.site;
-    if site.function.is_none() {
-        site.function.clone_from(&known.site.function);
-    }
+
     if site.created_at.is_none() || known.creators.len() > population.creators.len() {
         site.created_at.clone_from(&known.site.created_at);
         population.creators.clone_from(&known.creators);

@@ -18,6 +18,7 @@
 mod advice;
 mod census;
 mod from_dump;
+mod from_trace;
 mod history;
 mod join;
 mod process;
