@@ -22,6 +22,7 @@ use crate::sysmon;
 /// |---|---|
 /// | `GOMAXPROCS=4` | The number of Ps. The default follows the CPUs, affinity mask and cgroup quota. |
 /// | `GMPSCOPE_TRACE=file` | Traces the runtime's whole life. A process's later runtimes add `.2`, `.3`. |
+/// | `GMPSCOPE_CPU_SAMPLES=1` | Adds CPU samples to every trace: see [`Handle::sample_cpu`]. |
 /// | `GMPSCOPE_DEBUG=schedtrace=1000,scheddetail=1` | Prints `SCHED` lines to standard error, every so many ms. |
 #[derive(Clone, Debug)]
 #[must_use]
@@ -31,6 +32,8 @@ pub struct Builder {
     stack_bytes: usize,
     trace: Option<PathBuf>,
     environment: bool,
+    #[cfg(feature = "tokio")]
+    tokio_context: bool,
 }
 
 impl Default for Builder {
@@ -41,6 +44,8 @@ impl Default for Builder {
             stack_bytes: 8 << 20,
             trace: None,
             environment: true,
+            #[cfg(feature = "tokio")]
+            tokio_context: false,
         }
     }
 }
@@ -69,6 +74,12 @@ impl Builder {
     /// Traces the runtime's whole life into a file.
     pub fn trace(self, path: impl Into<PathBuf>) -> Self {
         Self { trace: Some(path.into()), ..self }
+    }
+
+    /// Lets every goroutine use libraries that need tokio, as if inside [`with_tokio`](crate::with_tokio).
+    #[cfg(feature = "tokio")]
+    pub fn tokio_context(self) -> Self {
+        Self { tokio_context: true, ..self }
     }
 
     /// Leaves the environment variables unread.
@@ -119,6 +130,8 @@ impl Builder {
             most: self.max_threads,
             stack_bytes: self.stack_bytes,
             reports: schedtrace.is_some(),
+            #[cfg(feature = "tokio")]
+            tokio_context: self.tokio_context,
         };
         let handle = Handle { shared: Shared::new(procs, limits) };
 
@@ -129,11 +142,19 @@ impl Builder {
         // Goroutines are dropped on this thread at shutdown, so it needs a worker's stack.
         let sysmon = thread::Builder::new().name("gmp-sysmon".into()).stack_size(self.stack_bytes);
         let sysmon = sysmon.spawn(move || drop(Thread::run(shared, owner, sysmon::monitor)))?;
-        let mut runtime =
-            Runtime { handle, threads: vec![sysmon], recording: None, stop_reports: None };
+        let mut runtime = Runtime {
+            handle,
+            threads: vec![sysmon],
+            recording: None,
+            sampling: None,
+            stop_reports: None,
+        };
 
         if let Some(path) = self.trace_path() {
             runtime.recording = Some((runtime.trace_to_file(&path)?, path));
+        }
+        if self.variable("GMPSCOPE_CPU_SAMPLES").is_some_and(|value| value != "0") {
+            runtime.sampling = Some(runtime.sample_cpu()?);
         }
         if let Some(schedtrace) = schedtrace {
             let ((stop, stopped), handle) = (mpsc::channel(), runtime.handle().clone());

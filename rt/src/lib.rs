@@ -20,13 +20,23 @@ mod atomics;
 mod builder;
 pub mod chan;
 mod claim;
+#[cfg(feature = "tokio")]
+mod companion;
 pub mod context;
+mod cpu_samples;
 mod deadlock;
+pub mod debug;
 mod dump;
+pub mod fs;
+#[cfg(feature = "hyper")]
+pub mod http;
+#[cfg(feature = "tracing")]
+mod layer;
 mod locked;
 mod machine;
 #[cfg(all(test, loom))]
 mod models;
+pub mod net;
 mod os;
 mod park;
 mod processor;
@@ -36,6 +46,7 @@ pub mod scenarios;
 mod sched;
 #[doc(hidden)]
 pub mod select;
+pub mod signal;
 mod state;
 mod stats;
 pub mod sync;
@@ -50,7 +61,33 @@ mod world;
 mod yielding;
 
 pub use builder::Builder;
+#[cfg(feature = "tokio")]
+pub use companion::with_tokio;
+pub use cpu_samples::CpuSampling;
 pub use deadlock::{Cause, Stuck};
+/// Options: `procs = N`, and `tokio` for a tokio context in every goroutine. The future must be `Send`.
+///
+/// ```
+/// #[gmpscope_rt::main(procs = 2)]
+/// async fn main() -> Result<(), Box<dyn std::error::Error>> {
+///     assert_eq!(gmpscope_rt::go(async { gmpscope_rt::gomaxprocs() }).await?, 2);
+///     Ok(())
+/// }
+/// ```
+#[cfg(feature = "macros")]
+pub use gmpscope_macros::main;
+/// Options: those of [`main`], and `ignore_leak = "function"`. See [`testing::Check`].
+///
+/// ```
+/// #[gmpscope_rt::test]
+/// async fn workers_end() {
+///     gmpscope_rt::go(async {}).await.unwrap();
+/// }
+/// ```
+#[cfg(feature = "macros")]
+pub use gmpscope_macros::test;
+#[cfg(feature = "tracing")]
+pub use layer::TraceLayer;
 pub use locked::{go_locked, lock_os_thread, unlock_os_thread};
 pub use park::{WaitReason, current_id};
 pub use processor::MAX_PROCS;

@@ -169,6 +169,9 @@ impl Thread {
             }
         }
         let _abort = AbortOnPanic;
+        let _sampled = crate::cpu_samples::enlist_thread(&crate::Handle { shared: shared.clone() });
+        #[cfg(feature = "tokio")]
+        let _tokio = shared.limits.tokio_context.then(crate::companion::enter);
         let machine = owner.enter().machine.clone();
         let thread = Self {
             cells: Cache::open(&shared).into(),
@@ -237,6 +240,7 @@ impl Thread {
 }
 
 /// What a thread of a runtime is doing.
+#[derive(Clone, Copy)]
 pub(crate) struct Running {
     pub thread: u64,
     pub proc: Option<u64>,

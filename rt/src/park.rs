@@ -134,6 +134,21 @@ pub(crate) fn waiting(reason: WaitReason, site: Site, object: u64) {
     });
 }
 
+/// Whether this poll has called [`waiting`].
+#[cfg(feature = "tokio")]
+pub(crate) fn has_declared_wait() -> bool {
+    Thread::with_goroutine(|_, goroutine| goroutine.waits() > 0).unwrap_or(false)
+}
+
+/// Withdraws this poll's declarations, so that what comes next names the wait even if it is foreign.
+#[cfg(feature = "hyper")]
+pub(crate) fn forget_waits() {
+    Thread::with_goroutine(|thread, goroutine| {
+        goroutine.forget_waits();
+        thread.foreign_stack.take();
+    });
+}
+
 /// A foreign future has cloned `goroutine`'s waker. This is the last moment at which its stack can be seen.
 pub(crate) fn waker_lent(goroutine: Goroutine) {
     Thread::with_goroutine(|thread, current| {

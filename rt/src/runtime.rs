@@ -35,6 +35,7 @@ pub struct Runtime {
     pub(crate) handle: Handle,
     pub(crate) threads: Vec<thread::JoinHandle<()>>,
     pub(crate) recording: Option<(Recording, PathBuf)>,
+    pub(crate) sampling: Option<crate::CpuSampling>,
     pub(crate) stop_reports: Option<mpsc::Sender<()>>,
 }
 
@@ -104,6 +105,7 @@ impl Deref for Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.stop_reports = None;
+        self.sampling = None;
         // First, so that traces end with the goroutines that were left, rather than with their removal.
         self.shared.tracing.close();
         self.shared.close();

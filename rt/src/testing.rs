@@ -46,6 +46,12 @@ impl Check {
         Self { builder: self.builder.procs(count), ..self }
     }
 
+    /// Runs the test with [`Builder::tokio_context`].
+    #[cfg(feature = "tokio")]
+    pub fn tokio_context(self) -> Self {
+        Self { builder: self.builder.tokio_context(), ..self }
+    }
+
     /// Lets goroutines stay that have a function with this text in its name on their stack.
     pub fn ignore(mut self, function: impl Into<String>) -> Self {
         self.ignored.push(function.into());

@@ -37,6 +37,9 @@ pub(crate) struct ThreadLimits {
     pub stack_bytes: usize,
     /// Whether a thread prints `SCHED` lines.
     pub reports: bool,
+    /// Whether every thread enters the companion tokio runtime.
+    #[cfg(feature = "tokio")]
+    pub tokio_context: bool,
 }
 
 /// Locks are taken in this order: `outsider`, claims, `pools`, then any other.
