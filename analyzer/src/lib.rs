@@ -20,6 +20,7 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+pub mod cut;
 mod damage;
 pub mod decode;
 pub mod dense;

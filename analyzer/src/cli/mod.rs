@@ -51,6 +51,7 @@ commands! {
     Flame in flame,
     Open in open,
     Perfetto in perfetto,
+    Cut in cut,
     Check in check,
 }
 
