@@ -77,6 +77,7 @@ fn wrappings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("no blank lines", text.replace("\n\n", "\n")),
         ("spaces for tabs", text.replace('\t', "    ")),
         ("no-break spaces", text.replace('\t', "\u{a0} \u{a0} ")),
+        ("no-break spaces throughout", text.replace(' ', "\u{a0}")),
         ("no indentation", text.replace("\n\t", "\n")),
         ("trailing spaces", text.replace('\n', "  \n")),
         ("quoted reply", lines(&|_, line| format!("> {line}"))),
@@ -196,6 +197,37 @@ fn a_cut_inside_a_goroutine_is_reported_and_keeps_those_before() {
         assert!(one(&PROFILE[..end]).damage.is_some(), "{:?}", &PROFILE[..end]);
     }
     assert!(one(&CLEAN[20..]).damage.unwrap().reason.contains("beginning"));
+}
+
+#[test]
+fn a_goroutine_whose_header_is_lost_is_reported_and_joins_no_other() {
+    for (lost, kept) in [("goroutine 22", [0, 1, 3]), ("goroutine 23", [0, 1, 2])] {
+        let dump = one(CLEAN.replace(lost, "gorou"));
+        assert_eq!(dump.piles, kept.map(|pile| one(CLEAN).piles[pile].clone()));
+        assert!(dump.damage.unwrap().reason.contains("no readable header"));
+    }
+}
+
+#[test]
+fn a_binary_profile_gives_the_same_counts_and_other_profiles_are_named() {
+    use gmpscope::pprof::{Function, Line, Location, Profile, Sample, ValueType};
+    let binary = |measure: &str| {
+        prost::Message::encode_to_vec(&Profile {
+            sample_type: vec![ValueType { r#type: 1, unit: 0 }],
+            sample: vec![Sample { location_id: vec![7], value: vec![2], label: vec![] }],
+            location: vec![Location { id: 7, line: vec![Line { function_id: 4, line: 35 }] }],
+            function: vec![Function { id: 4, name: 2, filename: 3 }],
+            string_table: ["", measure, "main.heartbeat", "svc/main.go"].map(String::from).into(),
+            ..Profile::default()
+        })
+    };
+    assert_eq!(one(binary("goroutine")).piles, one(PROFILE).piles[1..]);
+    assert!(one(binary("goroutineleak")).piles[0].leaked);
+    assert!(
+        matches!(dump::read(&binary("cpu")[..]), Err(DumpError::OtherProfile(name)) if name == "cpu")
+    );
+    let whole = binary("goroutine");
+    assert!((0..whole.len()).all(|end| dump::read(&whole[..end]).is_err()));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use foldhash::HashMap;
 use super::census::{Census, Kind, Place, Population, Proof};
 use super::series::{Points, Series};
 use super::wait::Wait;
+use crate::timeline::Frame;
+use crate::timeline::naming::is_runtime;
 
 /// A population of the latest census, with what the others add.
 pub(super) struct Joined {
@@ -96,7 +98,10 @@ fn adopt_by_id(now: &mut Census, other: &Census) {
 fn learn(population: &mut Population, known: &Population) {
     let site = &mut population.site;
 
-    if site.created_at.is_none() || known.creators.len() > population.creators.len() {
+    // A dump names `WaitGroup.Go` or `gmpscope_rt::go` as the creator, where a trace has its caller.
+    let telling =
+        |creators: &[Frame]| (creators.first().map(|at| !is_runtime(&at.function)), creators.len());
+    if telling(&known.creators) > telling(&population.creators) {
         site.created_at.clone_from(&known.site.created_at);
         population.creators.clone_from(&known.creators);
     }

@@ -74,7 +74,7 @@ fn header_at(line: &[u8], at: usize) -> Option<Header<'_>> {
 
 /// Reads a line that has nothing before it but indentation.
 pub fn bare(line: &[u8]) -> Option<Line<'_>> {
-    let text = trim(line);
+    let text = line.trim_ascii();
     if let Some(rest) = text.strip_prefix(b"created by ") {
         return Some(created_by(rest));
     }
@@ -172,28 +172,11 @@ pub fn profile_count(line: &[u8]) -> Option<u64> {
 /// `#  0x67ef55  main.fetch+0x35  svc/main.go:32`, as function, file and line.
 pub fn profile_frame(line: &[u8]) -> Option<(&[u8], &[u8], u32)> {
     let after_hex = |text: &'_ [u8]| text.iter().take_while(|b| b.is_ascii_hexdigit()).count();
-    let rest = trim(&line[memrchr(b'#', line)? + 1..]).strip_prefix(b"0x")?;
-    let rest = trim(&rest[after_hex(rest)..]);
+    let rest = line[memrchr(b'#', line)? + 1..].trim_ascii().strip_prefix(b"0x")?;
+    let rest = rest[after_hex(rest)..].trim_ascii();
     let (function, rest) = rest.split_at(memmem::find(rest, b"+0x")?);
-    let (file, number) = trailing_number(trim(&rest[3 + after_hex(&rest[3..])..]))?;
+    let (file, number) = trailing_number(rest[3 + after_hex(&rest[3..])..].trim_ascii())?;
     Some((function, file.strip_suffix(b":")?, number.try_into().ok()?))
-}
-
-/// Drops white space, with the no-break spaces that web pages indent by.
-pub fn trim(text: &[u8]) -> &[u8] {
-    let mut text = trim_end(text).trim_ascii_start();
-    while let Some(rest) = text.strip_prefix("\u{a0}".as_bytes()) {
-        text = rest.trim_ascii_start();
-    }
-    text
-}
-
-pub fn trim_end(text: &[u8]) -> &[u8] {
-    let mut text = text.trim_ascii_end();
-    while let Some(rest) = text.strip_suffix("\u{a0}".as_bytes()) {
-        text = rest.trim_ascii_end();
-    }
-    text
 }
 
 fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {

@@ -6,7 +6,7 @@ use super::stacks::Stacks;
 use super::{Dump, DumpError, Frames, within, wrapping};
 use crate::limits::DUMP_GOROUTINES;
 
-/// A JSON log inside Docker's JSON log is two deep, and colour codes add one.
+/// A JSON log inside Docker's JSON log is two deep, and decoration adds one.
 const MAX_NESTING: u8 = 4;
 
 /// What both readers add to.
@@ -54,7 +54,7 @@ impl Scanner {
         self.unterminated = true;
         self.read(last_line, Origin { log_line: last_line, field: b"", depth: 0 });
         self.found.offset += last_line.len() as u64;
-        self.stacks.end_inside(grammar::trim(last_line), self.found.offset);
+        self.stacks.end_inside(last_line.trim_ascii(), self.found.offset);
         self.close();
         self.check_limits()?;
         let mut dumps = self.found.dumps;
@@ -73,12 +73,13 @@ impl Scanner {
     }
 
     fn read(&mut self, line: &[u8], origin: Origin<'_>) {
-        let line = grammar::trim_end(line);
+        let line = line.trim_ascii_end();
         if line.is_empty() {
             return;
         }
-        if origin.depth < MAX_NESTING && memchr::memchr(0x1b, line).is_some() {
-            let plain = anstream::adapter::strip_bytes(line).into_vec();
+        if origin.depth < MAX_NESTING
+            && let Some(plain) = wrapping::undecorated(line)
+        {
             return self.read(&plain, Origin { depth: origin.depth + 1, ..origin });
         }
         let wrapped = origin.depth < MAX_NESTING && wrapping::is_wrapped(line);
@@ -132,7 +133,7 @@ impl Scanner {
         match parsed {
             Some(parsed) => {
                 let may_be_cut =
-                    self.unterminated && grammar::trim_end(origin.log_line).ends_with(line);
+                    self.unterminated && origin.log_line.trim_ascii_end().ends_with(line);
                 self.stacks.line(parsed, may_be_cut, &self.found);
             }
             None => self.stacks.remark(line, &mut self.found),

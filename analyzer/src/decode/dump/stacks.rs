@@ -37,6 +37,7 @@ struct Record {
     depth: usize,
     running: bool,
     has_creator: bool,
+    has_ancestors: bool,
     /// Whether Go would print a creator: not for `main`, nor for a thread that C started.
     needs_creator: bool,
     broken: bool,
@@ -111,18 +112,21 @@ impl Stacks {
 
     pub fn line(&mut self, line: Line<'_>, may_be_cut: bool, found: &Found) {
         let Some(record) = self.record.as_mut().filter(|_| self.expect != Expect::Header) else {
-            if matches!(line, Line::CreatedBy { .. })
-                && found.goroutines == 0
-                && self.record.is_none()
-            {
-                let reason = "the dump's beginning is missing".to_owned();
-                self.cut_ahead.get_or_insert(cut(reason, 0, found.offset));
+            if matches!(line, Line::CreatedBy { .. }) {
+                self.note_stray_creator(found);
             }
             return;
         };
         match (line, self.expect) {
             (Line::Call { .. }, Expect::CreatorLocation)
             | (Line::Location { .. }, Expect::Call) => {}
+            // Only the runtime calls `main`, so this belongs to a goroutine whose header is lost.
+            (Line::Call { function, .. }, Expect::Call)
+                if record.key[record.call..].starts_with(b"main.main\n")
+                    && !function.starts_with(b"runtime.") =>
+            {
+                self.expect = Expect::Header;
+            }
             (Line::Call { function, args }, _) => {
                 let young = record.running || self.dump.goroutines.len() < ADDRESSES;
                 if young && record.depth < ADDRESSES && !function.starts_with(b"time.") {
@@ -149,6 +153,22 @@ impl Stacks {
         }
     }
 
+    /// A `created by` outside any goroutine is an ancestor's, or the end of one whose header is lost.
+    fn note_stray_creator(&mut self, found: &Found) {
+        match &self.record {
+            Some(record) if !record.has_ancestors => {
+                let reason =
+                    format!("the goroutine after {} has no readable header", record.goroutine.id);
+                self.dump.damage.get_or_insert(cut(reason, found.offset, found.offset));
+            }
+            None if found.goroutines == 0 => {
+                let reason = "the dump's beginning is missing".to_owned();
+                self.cut_ahead.get_or_insert(cut(reason, 0, found.offset));
+            }
+            _ => {}
+        }
+    }
+
     /// Takes note of a line that is not part of a stack.
     pub fn remark(&mut self, line: &[u8], found: &mut Found) {
         if line.ends_with(b"all goroutines are asleep - deadlock!") {
@@ -158,6 +178,9 @@ impl Stacks {
             && let Some(record) = &mut self.record
         {
             record.depth += 1;
+        } else if let Some(record) = &mut self.record {
+            record.has_ancestors |=
+                line.ends_with(b"]:") && memchr::memmem::find(line, b"[originating from").is_some();
         }
     }
 

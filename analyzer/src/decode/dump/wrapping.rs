@@ -28,6 +28,16 @@ pub fn strip_like<'a>(model: &[u8], mut line: &'a [u8]) -> Option<&'a [u8]> {
     Some(line.strip_prefix(b" ").unwrap_or(line))
 }
 
+/// The line without a terminal's colours and a web page's no-break spaces, if it has either.
+pub fn undecorated(line: &[u8]) -> Option<Vec<u8>> {
+    const NO_BREAK: &str = "\u{a0}";
+    let mut marks = memchr::memchr2_iter(0x1b, NO_BREAK.as_bytes()[0], line);
+    marks.any(|at| line[at] == 0x1b || line[at..].starts_with(NO_BREAK.as_bytes())).then(|| {
+        let spaced = String::from_utf8_lossy(line).replace(NO_BREAK, " ");
+        anstream::adapter::strip_bytes(spaced.as_bytes()).into_vec()
+    })
+}
+
 /// Whether `line` may hold other lines: quoted, escaped, or with syslog's octal codes.
 pub fn is_wrapped(line: &[u8]) -> bool {
     memchr::memchr3_iter(b'"', b'\\', b'#', line)
