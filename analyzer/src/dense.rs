@@ -140,7 +140,7 @@ impl<K: Handle, V> IndexMut<K> for Dense<K, V> {
 /// Its size follows the number of entries, never the ids, and colliding ids fall back to a seeded hash.
 #[derive(Clone, Debug)]
 pub struct IdMap<V> {
-    direct: Vec<Option<(u64, V)>>,
+    direct: Vec<(u64, Option<V>)>,
     displaced: foldhash::HashMap<u64, V>,
     /// No displaced id is higher, which spares fresh ids the hash lookup.
     highest_displaced: u64,
@@ -149,13 +149,18 @@ pub struct IdMap<V> {
 
 impl<V: Copy> Default for IdMap<V> {
     fn default() -> Self {
-        Self::with_places(256)
+        Self::with_places(1024)
     }
 }
 
 impl<V: Copy> IdMap<V> {
     fn with_places(places: usize) -> Self {
-        Self { direct: vec![None; places], displaced: <_>::default(), highest_displaced: 0, len: 0 }
+        Self {
+            direct: vec![(0, None); places],
+            displaced: <_>::default(),
+            highest_displaced: 0,
+            len: 0,
+        }
     }
 
     #[inline(always)]
@@ -163,14 +168,16 @@ impl<V: Copy> IdMap<V> {
         id as usize & (self.direct.len() - 1)
     }
 
+    #[inline(always)]
+    fn get_direct(&self, id: u64) -> Option<V> {
+        self.direct.get(self.place(id)).filter(|(held, _)| *held == id)?.1
+    }
+
     /// The value of `id`.
     #[inline(always)]
     pub fn get(&self, id: u64) -> Option<V> {
-        match self.direct[self.place(id)] {
-            Some((held, value)) if held == id => Some(value),
-            _ if id > self.highest_displaced => None,
-            _ => self.get_displaced(id),
-        }
+        self.get_direct(id)
+            .or_else(|| if id > self.highest_displaced { None } else { self.get_displaced(id) })
     }
 
     #[inline(never)]
@@ -178,8 +185,24 @@ impl<V: Copy> IdMap<V> {
         self.displaced.get(&id).copied()
     }
 
+    /// As [`get`](Self::get), but an id that a short-lived one displaced gets its place back.
+    #[inline(always)]
+    pub fn touch(&mut self, id: u64) -> Option<V> {
+        self.get_direct(id).or_else(|| self.restore(id))
+    }
+
+    #[cold]
+    fn restore(&mut self, id: u64) -> Option<V> {
+        let place = self.place(id);
+        if self.direct[place].1.is_some() {
+            return self.get_displaced(id);
+        }
+        self.direct[place] = (id, self.displaced.remove(&id));
+        self.direct[place].1
+    }
+
     /// Adds `id` and returns true, unless it is there already.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: u64, value: V) -> bool {
         if self.get(id).is_some() {
             return false;
@@ -195,7 +218,8 @@ impl<V: Copy> IdMap<V> {
     fn put(&mut self, id: u64, value: V) {
         let place = self.place(id);
         self.len += 1;
-        if let Some((older, value)) = self.direct[place].replace((id, value)) {
+        if let (older, Some(value)) = std::mem::replace(&mut self.direct[place], (id, Some(value)))
+        {
             self.highest_displaced = self.highest_displaced.max(older);
             self.displaced.insert(older, value);
         }
@@ -204,17 +228,18 @@ impl<V: Copy> IdMap<V> {
     #[cold]
     fn grow(&mut self) {
         let old = std::mem::replace(self, Self::with_places(self.direct.len() * 4));
-        for (id, value) in old.displaced.into_iter().chain(old.direct.into_iter().flatten()) {
+        let direct = old.direct.into_iter().filter_map(|(id, value)| Some((id, value?)));
+        for (id, value) in old.displaced.into_iter().chain(direct) {
             self.put(id, value);
         }
     }
 
     /// Takes `id` out.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: u64) -> Option<V> {
         let place = self.place(id);
-        let direct = self.direct[place].take_if(|(held, _)| *held == id);
-        let value = direct.map(|(_, value)| value).or_else(|| self.displaced.remove(&id))?;
+        let (held, value) = &mut self.direct[place];
+        let value = value.take_if(|_| *held == id).or_else(|| self.displaced.remove(&id))?;
         self.len -= 1;
         Some(value)
     }
@@ -239,6 +264,8 @@ mod tests {
                 assert_eq!(map.remove(id), model.remove(&id));
             }
             assert_eq!(map.get(id), model.get(&id).copied());
+            let other = random.u64(..700) << 8;
+            assert_eq!(map.touch(other), model.get(&other).copied());
         }
     }
 }

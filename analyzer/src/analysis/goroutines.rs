@@ -6,7 +6,9 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use crate::dense::Dense;
-use crate::timeline::{Analysis, Cause, GoId, Name, Reason, Slot, State, Text, Transition, World};
+use crate::timeline::{
+    Analysis, Cause, GoId, Name, Order, Reason, Slot, State, Text, Transition, World,
+};
 use crate::view::{Cell, Page, Table, Tone, View};
 use crate::{Nanos, cells};
 
@@ -164,6 +166,10 @@ pub struct Functions {
 }
 
 impl Analysis for ByFunction {
+    fn order(&self) -> Order {
+        Order::Causal
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         self.slots.entry(transition.g).fold(transition, world);
@@ -238,6 +244,10 @@ pub struct Goroutines {
 }
 
 impl Analysis for Each {
+    fn order(&self) -> Order {
+        Order::Causal
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         self.slots.entry(transition.g).fold(transition, world);

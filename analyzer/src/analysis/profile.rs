@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use crate::Nanos;
 use crate::dense::Dense;
 use crate::timeline::{
-    Analysis, Cause, Fact, Frame, Name, Note, Reason, Slot, StackId, State, Transition, World,
+    Analysis, Cause, Fact, Frame, Name, Note, Order, Reason, Slot, StackId, State, Transition,
+    World,
 };
 use crate::view::{StackProfile, StackSample};
 
@@ -155,6 +156,11 @@ impl Profile {
 }
 
 impl Analysis for Profile {
+    fn order(&self) -> Order {
+        // A sample must find its goroutine still alive.
+        if self.kind == Kind::Cpu { Order::Timed } else { Order::Causal }
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, closed, opened, at, .. } = *transition;

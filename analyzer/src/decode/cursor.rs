@@ -8,47 +8,56 @@ use gmpscope_wire::{EventKind, MAX_ARGS, Version, table, varint};
 use super::{Batch, DecodeError};
 use crate::Input;
 
+/// Zeros after a payload, so that an event is read from a window of fixed size without bounds checks.
+/// No event is longer than half of it.
+const WINDOW: usize = 128;
+
 /// An event's arguments, which the rule for its kind reads: that spares a second dispatch on the kind.
 #[derive(Clone, Copy)]
 pub struct Args<'a> {
-    bytes: &'a [u8],
+    window: &'a [u8; WINDOW],
+    /// Where in the payload the window starts, and how much of that is left there.
+    start: usize,
+    left: usize,
     at: usize,
 }
 
 impl Args<'_> {
+    #[inline(always)]
+    fn read(&mut self) -> Result<u64, DecodeError> {
+        self.at %= WINDOW / 2;
+        match varint::read(self.window, &mut self.at) {
+            Some(value) => Ok(value),
+            None => Err(DecodeError::Malformed("event")),
+        }
+    }
+
     /// The next `N` arguments.
     #[inline(always)]
     pub fn take<const N: usize>(&mut self) -> Result<[u64; N], DecodeError> {
-        match varint::read_array(self.bytes, &mut self.at) {
-            Some(args) => Ok(args),
-            None => Err(DecodeError::Malformed("event")),
+        let mut args = [0; N];
+        for arg in &mut args {
+            *arg = self.read()?;
         }
+        if self.at <= self.left { Ok(args) } else { Err(DecodeError::Malformed("event")) }
     }
 
     /// All the arguments of an event of this kind, then zeros.
     #[inline(always)]
     pub fn take_all(&mut self, kind: EventKind) -> Result<[u64; MAX_ARGS], DecodeError> {
-        let mut args = [0; MAX_ARGS];
-        for arg in &mut args[..kind.arg_count()] {
-            [*arg] = self.take()?;
-        }
-        Ok(args)
-    }
-
-    /// Passes over the arguments of an event of this kind, or as many as there are.
-    #[inline(always)]
-    pub fn skip_all(&mut self, kind: EventKind) {
-        let mut left = kind.arg_count();
-        while let Some(&byte) = self.bytes.get(self.at).filter(|_| left > 0) {
-            self.at += 1;
-            left -= usize::from(byte < 0x80);
-        }
+        Ok(match kind.arg_count() {
+            0 => [0; MAX_ARGS],
+            1 => self.take().map(|[a]| [a, 0, 0, 0])?,
+            2 => self.take().map(|[a, b]| [a, b, 0, 0])?,
+            3 => self.take().map(|[a, b, c]| [a, b, c, 0])?,
+            _ => self.take()?,
+        })
     }
 
     /// Where the next event starts, once every argument is taken.
     #[inline(always)]
     pub fn end(self) -> usize {
-        self.at
+        self.start + self.at
     }
 }
 
@@ -71,6 +80,7 @@ pub struct EventCursor<'a> {
     input: &'a Input,
     batches: &'a [Batch],
     payload: Vec<u8>,
+    len: usize,
     offset: u64,
     args_at: usize,
     /// The event's kind; `None` once the thread has no more.
@@ -82,32 +92,46 @@ pub struct EventCursor<'a> {
 impl<'a> EventCursor<'a> {
     /// A cursor before the first event: [`advance`](Self::advance) from 0 reaches that.
     pub fn new(input: &'a Input, batches: &'a [Batch]) -> Self {
-        Self { input, batches, payload: Vec::new(), offset: 0, args_at: 0, kind: None, ticks: 0 }
+        Self {
+            input,
+            batches,
+            payload: Vec::new(),
+            len: 0,
+            offset: 0,
+            args_at: 0,
+            kind: None,
+            ticks: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn window(&self, start: usize) -> Args<'_> {
+        let window = self.payload[start..].first_chunk().expect("the payload is padded");
+        Args { window, start, left: self.len - start, at: 0 }
     }
 
     #[inline(always)]
     pub fn args(&self) -> Args<'_> {
-        Args { bytes: &self.payload, at: self.args_at }
+        self.window(self.args_at)
     }
 
     /// Moves to the event that starts at `at`, which [`Args::end`] gave.
     #[inline(always)]
     pub fn advance(&mut self, mut at: usize, vocabulary: &Vocabulary) -> Result<(), DecodeError> {
-        if at >= self.payload.len() {
+        if at >= self.len {
             if !self.load()? {
                 return Ok(());
             }
             at = 0;
         }
-        let byte = self.payload[at];
-        self.args_at = at + 1;
-        self.kind = vocabulary.0[usize::from(byte)];
-        if self.kind.is_none() {
+        let mut event = Args { at: 1, ..self.window(at) };
+        let Some(kind) = vocabulary.0[usize::from(event.window[0])] else {
+            let byte = event.window[0];
+            (self.kind, self.args_at) = (None, at + 1);
             return Err(DecodeError::UnknownEvent(byte));
-        }
-        let Some(delta) = varint::read(&self.payload, &mut self.args_at) else {
-            return Err(DecodeError::Malformed("event"));
         };
+        let [delta] = event.take()?;
+        (self.args_at, self.kind) = (event.end(), Some(kind));
         self.ticks = self.ticks.wrapping_add(delta);
         Ok(())
     }
@@ -115,12 +139,13 @@ impl<'a> EventCursor<'a> {
     #[cold]
     fn load(&mut self) -> Result<bool, DecodeError> {
         let Some(batch) = self.batches.split_off_first() else {
-            (self.kind, self.ticks, self.payload) = (None, u64::MAX, Vec::new());
+            (self.kind, self.ticks, self.payload, self.len) = (None, u64::MAX, Vec::new(), 0);
             return Ok(false);
         };
-        (self.offset, self.ticks) = (batch.payload, batch.header.time);
-        batch.read(self.input, &mut self.payload)?;
-        self.payload.truncate(batch.header.len);
+        (self.offset, self.ticks, self.args_at) = (batch.payload, batch.header.time, 0);
+        self.len = batch.read(self.input, &mut self.payload)?.len();
+        self.payload.truncate(self.len);
+        self.payload.resize(self.len + WINDOW, 0);
         Ok(true)
     }
 
@@ -132,7 +157,7 @@ impl<'a> EventCursor<'a> {
     /// How many bytes of events it has not passed.
     pub fn bytes_left(&self) -> u64 {
         let unread: usize = self.batches.iter().map(|batch| batch.header.len).sum();
-        (unread + self.payload.len().saturating_sub(self.args_at)) as u64
+        (unread + self.len.saturating_sub(self.args_at)) as u64
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Clock {
     origin: u64,
     /// Nanoseconds per tick, times 2³².
     scale: u64,
+    /// The ticks from the origin to [`LATEST`](Self::LATEST).
+    most_ticks: u64,
 }
 
 impl Clock {
@@ -22,14 +24,21 @@ impl Clock {
 
     /// A clock that reads zero at `origin`, and ticks `frequency` times a second.
     pub fn new(origin: u64, frequency: u64) -> Self {
-        Self { origin, scale: (1_000_000_000u64 << 32).div_ceil(frequency.max(1)) }
+        let scale = (1_000_000_000u64 << 32).div_ceil(frequency.max(1));
+        let clock = Self { origin, scale, most_ticks: 0 };
+        Self { most_ticks: clock.ticks_in(Self::LATEST), ..clock }
+    }
+
+    /// How many whole ticks there are in `time`.
+    pub fn ticks_in(self, time: Nanos) -> u64 {
+        ((u128::from(time.0) << 32) / u128::from(self.scale)).try_into().unwrap_or(u64::MAX)
     }
 
     /// The time at `ticks`.
     #[inline(always)]
     pub fn nanos(self, ticks: u64) -> Nanos {
-        let nanos = (u128::from(ticks.saturating_sub(self.origin)) * u128::from(self.scale)) >> 32;
-        Nanos(nanos.min(u128::from(Self::LATEST.0)) as u64)
+        let ticks = ticks.saturating_sub(self.origin).min(self.most_ticks);
+        Nanos(((u128::from(ticks) * u128::from(self.scale)) >> 32) as u64)
     }
 }
 

@@ -15,7 +15,7 @@ pub use generation::{Clock, Contents, Generation, ThreadBatches};
 pub use index::{Breakage, Index};
 pub use stray::Stray;
 pub(crate) use stray::{is_text, trace_starts};
-pub use tables::{LocalFrame, LocalStack, LocalString, TableIds, Tables};
+pub use tables::{LocalFrame, LocalStack, LocalString, Numbered, TableIds, Tables};
 
 /// Why the bytes at some offset make no sense.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use std::ops::Range;
 use gmpscope_wire::table;
 
 use super::DecodeError;
-use crate::dense::{Dense, IdMap, handle};
+use crate::dense::{Dense, handle};
 
 handle! {
     /// A string in one unit's [`Tables`].
@@ -70,13 +70,56 @@ impl Tables {
     }
 }
 
+/// The entries of a table by their ids, which writers count up from 1.
+pub struct Numbered<V> {
+    low: Vec<Option<V>>,
+    /// Ids far beyond the number of entries, which must not size `low`.
+    high: foldhash::HashMap<u64, V>,
+    len: u64,
+}
+
+impl<V> Default for Numbered<V> {
+    fn default() -> Self {
+        Self { low: Vec::new(), high: <_>::default(), len: 0 }
+    }
+}
+
+impl<V: Copy> Numbered<V> {
+    /// The entry with this id.
+    #[inline(always)]
+    pub fn get(&self, id: u64) -> Option<V> {
+        let low = usize::try_from(id).ok().and_then(|id| *self.low.get(id)?);
+        low.or_else(|| if self.high.is_empty() { None } else { self.get_high(id) })
+    }
+
+    #[cold]
+    fn get_high(&self, id: u64) -> Option<V> {
+        self.high.get(&id).copied()
+    }
+
+    /// Adds an entry and returns true, unless its id is taken.
+    pub fn insert(&mut self, id: u64, value: V) -> bool {
+        if self.get(id).is_some() {
+            return false;
+        }
+        self.len += 1;
+        if id < (1 << 16) + 4 * self.len {
+            self.low.resize(self.low.len().max(id as usize + 1), None);
+            self.low[id as usize] = Some(value);
+        } else {
+            self.high.insert(id, value);
+        }
+        true
+    }
+}
+
 /// The handles that a file's string and stack ids stand for.
 #[derive(Default)]
 pub struct TableIds {
     /// By string id.
-    pub strings: IdMap<LocalString>,
+    pub strings: Numbered<LocalString>,
     /// By stack id.
-    pub stacks: IdMap<LocalStack>,
+    pub stacks: Numbered<LocalStack>,
 }
 
 impl TableIds {
@@ -135,7 +178,11 @@ impl TableIds {
 }
 
 #[inline(always)]
-fn look_up<V: Copy>(ids: &IdMap<V>, id: u64, what: &'static str) -> Result<Option<V>, DecodeError> {
+fn look_up<V: Copy>(
+    ids: &Numbered<V>,
+    id: u64,
+    what: &'static str,
+) -> Result<Option<V>, DecodeError> {
     match ids.get(id) {
         None if id != 0 => Err(DecodeError::Undefined(what, id)),
         found => Ok(found),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use gmpscope_wire::table::Sample;
 
 use super::rules::{OrderError, Rules, Step};
-use super::{LocalThread, Sender, Unit, roster};
+use super::{LocalThread, Order, Sender, Unit, roster};
 use crate::decode::{Contents, EventCursor, Generation, Record, RecordCursor, Vocabulary};
 use crate::{Damage, Nanos};
 
@@ -41,7 +41,7 @@ impl Unit for GenerationUnit {
         out.tables(tables);
 
         let vocabulary = Vocabulary::of(generation.version);
-        let opening = out.is_opening();
+        let (opening, order) = (out.is_opening(), out.order());
         let mut rules = Rules::new(generation, ids, out);
         let lanes = threads.iter().map(|(&id, batches)| Lane {
             thread: rules.thread(id),
@@ -51,7 +51,7 @@ impl Unit for GenerationUnit {
             record_ticks: NEVER,
         });
         let lanes = lanes.collect();
-        if opening {
+        if opening && order != Order::Causal {
             let batches: Vec<_> =
                 threads.values().flat_map(|batches| &batches.events).copied().collect();
             for status in roster::scan(generation, &batches, &vocabulary) {
@@ -59,7 +59,8 @@ impl Unit for GenerationUnit {
             }
         }
         let heads = Heads { earliest: Heads::NONE, later: BinaryHeap::new() };
-        let mut merge = Merge { lanes, samples: &samples, rules, vocabulary, heads };
+        let slack = generation.clock.ticks_in(order.slack());
+        let mut merge = Merge { lanes, samples: &samples, rules, vocabulary, heads, slack };
         merge.run().map_err(|(index, error)| {
             let lost = merge.lanes.iter().map(|lane| lane.events.bytes_left()).sum();
             let offset = merge.lanes.get(index).map_or(start, |lane| lane.events.offset());
@@ -87,16 +88,27 @@ impl Lane<'_> {
         self.events.ticks.min(self.record_ticks)
     }
 
-    /// Applies what is next, unless it is early.
+    /// Applies what is next, unless it is early, or is `ahead` of another lane and must not be.
     #[inline(always)]
-    fn step(&mut self, rules: &mut Rules, vocabulary: &Vocabulary) -> Result<Step, OrderError> {
+    fn step(
+        &mut self,
+        rules: &mut Rules,
+        vocabulary: &Vocabulary,
+        ahead: bool,
+    ) -> Result<Step, OrderError> {
         match self.events.kind {
             Some(kind) if self.events.ticks <= self.record_ticks => {
                 let mut args = self.events.args();
-                if rules.apply(self.thread, self.events.ticks, kind, &mut args)? == Step::Early {
+                if rules.apply(self.thread, self.events.ticks, kind, &mut args, ahead)?
+                    == Step::Early
+                {
                     return Ok(Step::Early);
                 }
                 self.events.advance(args.end(), vocabulary)?;
+            }
+            // A record may name a goroutine that another lane has yet to create or wake.
+            _ if ahead && self.record.is_some_and(|(_, kind, _)| kind.names_goroutine()) => {
+                return Ok(Step::Early);
             }
             _ => self.pass_record(rules)?,
         }
@@ -158,6 +170,8 @@ struct Merge<'a> {
     rules: Rules<'a>,
     vocabulary: Vocabulary,
     heads: Heads,
+    /// How many ticks a lane may run ahead of the others.
+    slack: u64,
 }
 
 /// A fault, and the index of the lane that it is in.
@@ -185,14 +199,16 @@ impl Merge<'_> {
     /// Applies events by time, until the earliest is early, a sample, or the end of a lane.
     #[inline(never)]
     fn run_on_time(&mut self) -> Result<(), Stop> {
-        let Self { lanes, rules, vocabulary, heads, .. } = self;
+        let Self { lanes, rules, vocabulary, heads, slack, .. } = self;
         let mut head = heads.pop();
         while let Some(lane) = lanes.get_mut(head.1).filter(|_| head.0 != NEVER) {
-            if lane.step(rules, vocabulary).map_err(|error| (head.1, error))? == Step::Early {
+            let ahead = head.0 > heads.earliest.0;
+            let step = lane.step(rules, vocabulary, ahead).map_err(|error| (head.1, error))?;
+            if step == Step::Early && !ahead {
                 break;
             }
             head.0 = lane.head();
-            if head.0 > heads.earliest.0 {
+            if step == Step::Early || head.0 > heads.earliest.0.saturating_add(*slack) {
                 head = heads.exchange(head);
             }
         }
@@ -215,7 +231,10 @@ impl Merge<'_> {
                 self.rules.sample(sample).map_err(|error| (index, error))?;
                 break (self.samples.first().map_or(NEVER, |sample| sample.time), index);
             };
-            match lane.step(&mut self.rules, &self.vocabulary).map_err(|error| (index, error))? {
+            match lane
+                .step(&mut self.rules, &self.vocabulary, false)
+                .map_err(|error| (index, error))?
+            {
                 Step::Early => early.push((ticks, index)),
                 Step::Applied => break (lane.head(), index),
             }

@@ -21,6 +21,33 @@ pub(crate) use whole::WholeUnit;
 
 use crate::{Damage, Nanos};
 
+/// How strictly events are ordered by time. Causes always come before their effects.
+///
+/// Threads that take turns event by event defeat the processor's branch prediction, so letting each
+/// run a little ahead is up to twice as fast. Only starts, blocks, wakes, creations, exits, system
+/// calls and user annotations ever run ahead, and every event keeps its own time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    /// By time, so that the world is exact at every record.
+    Timed,
+    /// By time to within 20 µs: enough for load and counts on a scale of milliseconds.
+    Loose,
+    /// By time to within a millisecond, and a goroutine that predates the trace may be reported late.
+    /// Enough for what depends on each goroutine's own spans alone.
+    Causal,
+}
+
+impl Order {
+    /// How far one thread may run ahead of another.
+    fn slack(self) -> Nanos {
+        match self {
+            Self::Timed => Nanos::ZERO,
+            Self::Loose => Nanos::micros(20),
+            Self::Causal => Nanos::millis(1),
+        }
+    }
+}
+
 /// A piece of input that can be ordered alone: a generation, a legacy trace, a salvaged piece or a dump.
 pub trait Unit: Send + Sync {
     /// When it starts. Goroutines that it finds already there are in their first state from then.
@@ -39,7 +66,7 @@ pub trait Unit: Send + Sync {
         None
     }
 
-    /// Sends its tables, then its events in causal order, with times that never decrease.
+    /// Sends its tables, then its events in causal order, and by time as strictly as asked.
     ///
     /// On damage, what was sent until then stands.
     fn order(&self, out: &mut Sender) -> Result<(), Damage>;

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
 use std::{mem, thread};
 
-use super::{Event, Unit};
+use super::{Event, Order, Unit};
 use crate::decode::Tables;
 use crate::{Damage, Nanos};
 
@@ -29,6 +29,7 @@ pub struct Sender {
     full: mpsc::SyncSender<Message<Vec<Event>>>,
     spent: mpsc::Receiver<Vec<Event>>,
     opening: bool,
+    order: Order,
     /// The time of the unit's last event that has left `block`.
     flushed: Nanos,
     wanted: bool,
@@ -39,6 +40,11 @@ impl Sender {
     /// they hold from its start and counts of goroutines are wrong until they arrive.
     pub fn is_opening(&self) -> bool {
         self.opening
+    }
+
+    /// How strictly the consumer needs events by time. A unit may always be stricter.
+    pub fn order(&self) -> Order {
+        self.order
     }
 
     /// False once the consumer has gone, and the unit may as well stop.
@@ -89,6 +95,7 @@ impl Sender {
 pub(crate) fn order_all(
     units: &[Box<dyn Unit>],
     workers: NonZeroUsize,
+    order: Order,
     consume: &mut dyn FnMut(usize, Message<&[Event]>) -> ControlFlow<()>,
 ) {
     let workers = workers.get().min(units.len());
@@ -102,6 +109,7 @@ pub(crate) fn order_all(
                     full,
                     spent,
                     opening: false,
+                    order,
                     flushed: Nanos::ZERO,
                     wanted: true,
                 };

@@ -69,26 +69,25 @@ impl Found {
         cursor.advance(0, vocabulary)?;
         while let Some(kind) = cursor.kind {
             let mut rest = cursor.args();
+            let [id, a, b, c] = rest.take_all(kind)?;
             match kind {
                 EventKind::ProcStatus | EventKind::GoStatus | EventKind::GoStatusStack => {
-                    let args = rest.take_all(kind)?;
                     self.statuses.push(Status {
                         ticks: cursor.ticks,
                         thread: batch.header.thread,
                         kind,
-                        args,
+                        args: [id, a, b, c],
                     });
                 }
                 EventKind::GoCreate | EventKind::GoCreateBlocked | EventKind::GoCreateSyscall => {
-                    let args = rest.take_all(kind)?;
                     match self.created.last_mut() {
-                        Some(run) if run.end().checked_add(1) == Some(args[0]) => {
-                            *run = *run.start()..=args[0]
+                        Some(run) if run.end().checked_add(1) == Some(id) => {
+                            *run = *run.start()..=id
                         }
-                        _ => self.created.push(args[0]..=args[0]),
+                        _ => self.created.push(id..=id),
                     }
                 }
-                _ => rest.skip_all(kind),
+                _ => {}
             }
             cursor.advance(rest.end(), vocabulary)?;
         }

@@ -51,7 +51,9 @@ pub struct Rules<'a> {
     out: &'a mut Sender,
     ids: TableIds,
     clock: Clock,
-    now: Nanos,
+    /// No event to come is earlier.
+    floor: Nanos,
+    slack: Nanos,
     gs: Dense<LocalG, G>,
     g_ids: IdMap<LocalG>,
     free_gs: Vec<LocalG>,
@@ -110,10 +112,11 @@ impl Context {
 impl<'a> Rules<'a> {
     pub fn new(generation: &Generation, ids: TableIds, out: &'a mut Sender) -> Self {
         Self {
+            slack: out.order().slack(),
             out,
             ids,
             clock: generation.clock,
-            now: generation.start,
+            floor: generation.start,
             gs: Dense::default(),
             g_ids: IdMap::default(),
             free_gs: Vec::new(),
@@ -132,14 +135,15 @@ impl<'a> Rules<'a> {
 
     /// Sends an event that takes no time of its own.
     fn state(&mut self, thread: Option<LocalThread>, what: What) {
-        self.out.push(Event { at: self.now, thread, what });
+        self.out.push(Event { at: self.floor, thread, what });
     }
 
     /// An event that had to wait for a later one happens with that one, so time never runs back.
     #[inline(always)]
     fn emit(&mut self, thread: Option<LocalThread>, ticks: u64, what: What) {
-        self.now = self.now.max(self.clock.nanos(ticks));
-        self.out.push(Event { at: self.now, thread, what });
+        let at = self.floor.max(self.clock.nanos(ticks));
+        self.floor = self.floor.max(at - self.slack);
+        self.out.push(Event { at, thread, what });
     }
 
     /// The thread with this id, introduced if it is new.
@@ -179,11 +183,10 @@ impl<'a> Rules<'a> {
     /// Passes on an extension record. It never moves the clock, so our times stay those that Go finds.
     #[inline]
     pub fn record(&mut self, thread: Option<LocalThread>, &(ticks, kind, mut args): &Record) {
-        let g =
-            kind.args().first().filter(|&&name| name == "g").and_then(|_| self.g_ids.get(args[0]));
+        let g = if kind.names_goroutine() { self.g_ids.get(args[0]) } else { None };
         args[0] = g.map_or(args[0], |g| g.index() as u64);
         let what = What::Extension { kind, local: g.is_some(), args: args.map(Wide) };
-        self.out.push(Event { at: self.now.max(self.clock.nanos(ticks)), thread, what });
+        self.out.push(Event { at: self.floor.max(self.clock.nanos(ticks)), thread, what });
     }
 
     #[inline(always)]
@@ -195,7 +198,8 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Checks one event, and sends it on unless it is early.
+    /// Checks one event, and sends it on unless it is early. If it is `ahead` of another thread's, so
+    /// is any whose meaning could depend on that one.
     #[inline(always)]
     pub fn apply(
         &mut self,
@@ -203,6 +207,7 @@ impl<'a> Rules<'a> {
         ticks: u64,
         kind: EventKind,
         args: &mut Args,
+        ahead: bool,
     ) -> Result<Step, OrderError> {
         let context = self.context(thread, kind);
         // Each arm sends its own event: one built first and copied after would stall the processor.
@@ -236,7 +241,7 @@ impl<'a> Rules<'a> {
                     },
                 );
             }
-            EventKind::GoStop => {
+            EventKind::GoStop if !ahead => {
                 let [reason, stack] = args.take()?;
                 self.leave(context, context.user()?, GoStatus::Running, GoStatus::Runnable)?;
                 self.emit(
@@ -257,7 +262,7 @@ impl<'a> Rules<'a> {
                 let [seq, stack] = args.take()?;
                 self.change(context, context.user()?, GoStatus::Running, GoStatus::Syscall)?;
                 let p = &mut self.ps[context.p()?];
-                context.require(seq == p.seq + 1, "is out of its P's sequence")?;
+                context.require(seq == p.seq.wrapping_add(1), "is out of its P's sequence")?;
                 *p = P { seq, status: ProcStatus::Syscall };
                 self.emit(thread, ticks, What::GoSyscallBegin { stack: self.ids.stack(stack)? });
             }
@@ -274,6 +279,36 @@ impl<'a> Rules<'a> {
                 context.p()?;
                 self.emit(thread, ticks, What::HeapAlloc { bytes: Wide(bytes) });
             }
+            EventKind::UserRegionBegin | EventKind::UserRegionEnd => {
+                let [task, name, stack] = args.take()?;
+                let (task, name, stack) =
+                    (Wide(task), self.ids.string(name)?, self.ids.stack(stack)?);
+                context.user()?;
+                match kind {
+                    EventKind::UserRegionEnd => {
+                        self.emit(thread, ticks, What::UserRegionEnd { task, name })
+                    }
+                    _ => self.emit(thread, ticks, What::UserRegionBegin { task, name, stack }),
+                }
+            }
+            EventKind::UserLog => {
+                let [task, key, value, stack] = args.take()?;
+                let (key, value, stack) =
+                    (self.ids.string(key)?, self.ids.string(value)?, self.ids.stack(stack)?);
+                context.user()?;
+                self.emit(thread, ticks, What::UserLog { task: Wide(task), key, value, stack });
+            }
+            EventKind::UserTaskBegin => {
+                let [task, parent, name, stack] = args.take()?;
+                let (name, stack) = (self.ids.string(name)?, self.ids.stack(stack)?);
+                context.user()?;
+                self.emit(
+                    thread,
+                    ticks,
+                    What::UserTaskBegin { task: Wide(task), parent: Wide(parent), name, stack },
+                );
+            }
+            _ if ahead => return Ok(Step::Early),
             _ => {
                 // A copy, so that the frequent events keep theirs in registers.
                 let mut rare = *args;
@@ -328,11 +363,11 @@ impl<'a> Rules<'a> {
     fn annotation(
         &self,
         context: Context,
-        [a, b, c, d]: [u64; MAX_ARGS],
+        [a, b, c, _]: [u64; MAX_ARGS],
     ) -> Result<What, OrderError> {
         use EventKind as Kind;
         let (string, stack) = (|id| self.ids.string(id), |id| self.ids.stack(id));
-        let task = Wide(a);
+
         let in_user_code = |what| context.user().map(|_| what);
         let on_a_proc = |what| context.p().map(|_| what);
         match context.kind {
@@ -344,23 +379,7 @@ impl<'a> Rules<'a> {
             Kind::STWEnd => in_user_code(What::STWEnd),
             Kind::GCMarkAssistBegin => in_user_code(What::GCMarkAssistBegin { stack: stack(a)? }),
             Kind::GCMarkAssistEnd => in_user_code(What::GCMarkAssistEnd),
-            Kind::UserTaskBegin => in_user_code(What::UserTaskBegin {
-                task,
-                parent: Wide(b),
-                name: string(c)?,
-                stack: stack(d)?,
-            }),
-            Kind::UserTaskEnd => in_user_code(What::UserTaskEnd { task }),
-            Kind::UserRegionBegin => {
-                in_user_code(What::UserRegionBegin { task, name: string(b)?, stack: stack(c)? })
-            }
-            Kind::UserRegionEnd => in_user_code(What::UserRegionEnd { task, name: string(b)? }),
-            Kind::UserLog => in_user_code(What::UserLog {
-                task,
-                key: string(b)?,
-                value: string(c)?,
-                stack: stack(d)?,
-            }),
+            Kind::UserTaskEnd => in_user_code(What::UserTaskEnd { task: Wide(a) }),
             Kind::HeapGoal => on_a_proc(What::HeapGoal { bytes: Wide(a) }),
             Kind::GCSweepBegin => on_a_proc(What::GCSweepBegin { stack: stack(a)? }),
             Kind::GCSweepEnd => on_a_proc(What::GCSweepEnd),
@@ -383,6 +402,8 @@ impl<'a> Rules<'a> {
     ) -> Result<(), OrderError> {
         let mut thread = context.thread;
         let mut binding = Binding::default();
+        // Until its place comes, no sequenced event may follow it.
+        let seq = if bind { 0 } else { u64::MAX - 1 };
         let what = if context.kind == EventKind::ProcStatus {
             let [id, status, ..] = args;
             let status = context.need(ProcStatus::from_code(status), "has an unknown status")?;
@@ -392,7 +413,7 @@ impl<'a> Rules<'a> {
             let agrees = known == status
                 || (known, status) == (ProcStatus::Syscall, ProcStatus::SyscallAbandoned);
             context.require(agrees, "contradicts the P's state")?;
-            self.ps[p].seq = 0;
+            self.ps[p].seq = seq;
             binding.p = matches!(status, ProcStatus::Running | ProcStatus::Syscall).then_some(p);
             What::ProcStatus { status, p, id: Wide(id) }
         } else {
@@ -405,7 +426,7 @@ impl<'a> Rules<'a> {
             }
             let g = self.g_ids.get(id).or_else(|| self.add_g(id, status)).expect("the id was free");
             context.require(self.gs[g].status == status, "contradicts the goroutine's state")?;
-            self.gs[g].seq = 0;
+            self.gs[g].seq = seq;
             binding.g = matches!(status, GoStatus::Running | GoStatus::Syscall).then_some(g);
             What::GoStatus { status, g, id: Wide(id), stack }
         };
@@ -434,9 +455,9 @@ impl<'a> Rules<'a> {
     /// Moves a goroutine on by a sequenced event; `None` if that is early.
     #[inline(always)]
     fn advance_g(&mut self, id: u64, seq: u64, from: GoStatus, to: GoStatus) -> Option<LocalG> {
-        let g = self.g_ids.get(id)?;
+        let g = self.g_ids.touch(id)?;
         let state = &mut self.gs[g];
-        (state.status == from && seq == state.seq + 1)
+        (state.status == from && seq == state.seq.wrapping_add(1))
             .then(|| (state.status, state.seq) = (to, seq))?;
         Some(g)
     }
@@ -544,7 +565,7 @@ impl<'a> Rules<'a> {
     fn next_on_proc(&self, id: u64, seq: u64, from: &[ProcStatus]) -> Option<LocalP> {
         self.p_ids
             .get(id)
-            .filter(|&p| from.contains(&self.ps[p].status) && seq == self.ps[p].seq + 1)
+            .filter(|&p| from.contains(&self.ps[p].status) && seq == self.ps[p].seq.wrapping_add(1))
     }
 
     fn start_proc(

@@ -52,11 +52,7 @@ impl Stitcher {
             RecordKind::Retaken => Sched::Retaken { g: named()?, p: self.proc(b)? },
             RecordKind::Straggler => Sched::Straggler { g: named()? },
             RecordKind::Stuck => Sched::Stuck { g: named()?, proof: Proof::from_code(b)? },
-            _ => Sched::Other {
-                kind,
-                g: kind.args().first().filter(|&&arg| arg == "g").and_then(|_| named()),
-                args,
-            },
+            _ => Sched::Other { kind, g: named().filter(|_| kind.names_goroutine()), args },
         })
     }
 }

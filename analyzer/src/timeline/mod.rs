@@ -24,11 +24,14 @@ pub use symbols::{Frame, FrameId, Name, StackId, Symbols, Text};
 pub use world::{GoId, Goroutine, Machine, Proc, Processor, Slot, Thread, World};
 
 use crate::Nanos;
+pub use crate::order::Order;
 
 /// A fold over a trace. Each call comes with the [`World`] as it is just after that record.
 ///
-/// Time never runs back for one goroutine or P, nor within a generation, but may by a few milliseconds
-/// between generations. The run starts with a [`Cause::Status`] transition for everything that exists
+/// Time never runs back for one goroutine or P, nor (in [`Order::Timed`]) within a generation, but may by a
+/// few milliseconds between generations.
+///
+/// The run starts with a [`Cause::Status`] transition for everything that exists
 /// already, and ends with a [`Cause::End`] for everything left, so every span is closed exactly once.
 ///
 /// Every goroutine is reported; [`World::shows`] and [`World::share`] say what the user asked to see.
@@ -53,13 +56,18 @@ pub trait Analysis {
     /// Nothing is known from `start` to `end`. Every span and activity has just been closed.
     fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {}
 
+    /// How strictly it needs records by time. Less is faster.
+    fn order(&self) -> Order {
+        Order::Timed
+    }
+
     /// Whether the run may as well end, as when its output can no longer be written. Asked now and then.
     fn has_given_up(&self) -> bool {
         false
     }
 }
 
-/// Writes every method of [`Analysis`] as the same call on each part.
+/// Writes every method of [`Analysis`] but `order` as the same call on each part.
 ///
 /// `analysis_of_parts!(self => self.latency, self.load);` is a whole `impl` body.
 #[macro_export]
@@ -85,16 +93,28 @@ macro_rules! analysis_of_parts {
 }
 
 /// Only reads and checks the trace.
-impl Analysis for () {}
+impl Analysis for () {
+    fn order(&self) -> Order {
+        Order::Causal
+    }
+}
 
 impl<A: Analysis + ?Sized> Analysis for &mut A {
     analysis_of_parts!(self => **self);
+
+    fn order(&self) -> Order {
+        (**self).order()
+    }
 }
 
 macro_rules! tuples {
     ($([$($type:ident $field:tt),*])*) => {
         $(impl<$($type: Analysis),*> Analysis for ($($type,)*) {
             analysis_of_parts!(self => $(self.$field),*);
+
+            fn order(&self) -> Order {
+                Order::Causal$(.min(self.$field.order()))*
+            }
         })*
     };
 }

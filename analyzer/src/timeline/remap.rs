@@ -50,7 +50,10 @@ impl Remap {
     #[cold]
     fn intern_stack(&mut self, stack: LocalStack, symbols: &mut Symbols) -> Option<StackId> {
         self.frames.clear();
-        for frame in self.tables.clone().frames(stack) {
+        // Go gives a goroutine that has not run yet one frame with nothing in it.
+        for frame in
+            self.tables.clone().frames(stack).iter().filter(|frame| frame.function.is_some())
+        {
             let (function, file) =
                 (self.name(frame.function, symbols), self.name(frame.file, symbols));
             self.frames.push(symbols.intern_frame(function, file, frame.line));

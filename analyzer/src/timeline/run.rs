@@ -8,7 +8,7 @@ use super::{
     Analysis, Cause, Fact, Proc, ProcState, ProcTransition, Slot, Span, State, Transition, World,
 };
 use crate::dense::Handle;
-use crate::order::{self, Event, Message, Unit};
+use crate::order::{self, Event, Message, Order, Unit};
 use crate::{Damage, Error, Nanos};
 
 /// An analysis that can take a whole block of events in code compiled for it.
@@ -59,7 +59,10 @@ impl Run<'_> {
         self.stitcher.world.start = units.first().map_or(from, |unit| unit.start().max(from));
 
         let mut begun = None;
-        order::order_all(units, workers, &mut |index, message| {
+        // The edges of a window are found by time.
+        let is_whole = (from, to) == (Nanos::ZERO, Nanos::MAX);
+        let order = if is_whole { self.analysis.order() } else { Order::Timed };
+        order::order_all(units, workers, order, &mut |index, message| {
             let unit = &*units[index];
             if begun.replace(index) != Some(index) {
                 self.begin(unit, index == 0);

@@ -51,9 +51,14 @@ macro_rules! events {
             /// How many arguments follow its time delta.
             #[inline]
             pub const fn arg_count(self) -> usize {
-                match self { $(Self::$name => const {
-                    match Self::$name.spec().args { Some(args) => args.len(), None => 0 }
-                },)* }
+                const COUNTS: [u8; 256] = {
+                    let mut counts = [0; 256];
+                    $(if let Some(args) = EventKind::$name.spec().args {
+                        counts[$code] = args.len() as u8;
+                    })*
+                    counts
+                };
+                COUNTS[self as usize] as usize
             }
 
             /// This kind's row of the table.

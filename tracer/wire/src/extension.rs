@@ -85,6 +85,12 @@ records! {
 }
 
 impl RecordKind {
+    /// Whether its first argument is a goroutine's id.
+    #[inline]
+    pub const fn names_goroutine(self) -> bool {
+        matches!(self.args(), [first, ..] if matches!(first.as_bytes(), b"g"))
+    }
+
     /// The first byte of a record: its kind, and in the low two bits how many arguments follow.
     #[inline]
     pub const fn tag(self) -> u8 {
