@@ -7,7 +7,7 @@ use std::io::Write;
 use super::format::{Arg, Iid, Label, Table, Track, TrackSpec, Unit, Writer};
 use crate::Nanos;
 use crate::dense::Dense;
-use crate::timeline::{Activity, ActivityKind, Name, Reason, StackId, Symbols};
+use crate::timeline::{Activity, ActivityKind, GoId, Name, Reason, StackId, Symbols};
 
 /// The groups of tracks above the goroutines, top to bottom.
 #[derive(Clone, Copy)]
@@ -24,6 +24,7 @@ pub enum Group {
 pub struct Keys {
     pub stack: Iid,
     pub goroutine: Iid,
+    pub function: Iid,
     pub task: Iid,
     pub parent: Iid,
     pub message: Iid,
@@ -45,6 +46,8 @@ pub struct Canvas<'a> {
     pub keys: Keys,
     categories: Categories,
     names: Dense<Name, Option<Iid>>,
+    functions: Dense<Name, Option<Iid>>,
+    log_keys: foldhash::HashMap<Box<[u8]>, Iid>,
     waits: Dense<Reason, Option<(Iid, Iid)>>,
     stacks: Dense<StackId, Option<Iid>>,
     syscalls: Dense<StackId, Option<Iid>>,
@@ -54,10 +57,10 @@ pub struct Canvas<'a> {
 impl<'a> Canvas<'a> {
     pub fn new(out: &'a mut dyn Write) -> Self {
         let mut out = Writer::new(out);
-        let [stack, goroutine, task, parent, message, note] =
-            ["stack", "goroutine", "task", "parent_task", "message", "note"]
+        let [stack, goroutine, function, task, parent, message, note] =
+            ["stack", "goroutine", "function", "task", "parent_task", "message", "note"]
                 .map(|key| out.intern(Table::Key, key));
-        let keys = Keys { stack, goroutine, task, parent, message, note };
+        let keys = Keys { stack, goroutine, function, task, parent, message, note };
         let [wait, syscall, region, task, gc, log] =
             ["wait", "syscall", "region", "task", "gc", "log"]
                 .map(|name| out.intern(Table::Category, name));
@@ -66,6 +69,8 @@ impl<'a> Canvas<'a> {
             keys,
             categories: Categories { wait, syscall, region, task, gc, log },
             names: Dense::default(),
+            functions: Dense::default(),
+            log_keys: <_>::default(),
             waits: Dense::default(),
             stacks: Dense::default(),
             syscalls: Dense::default(),
@@ -96,9 +101,35 @@ impl<'a> Canvas<'a> {
         self.out.track(TrackSpec { name, help, parent: None, rank: group as i32, counter })
     }
 
+    /// Declares the row of a P or a thread.
+    pub fn numbered(&mut self, parent: Track, letter: char, id: u64) -> Track {
+        let (name, rank) = (format!("{letter}{id}"), id.try_into().unwrap_or(i32::MAX));
+        self.out.track(TrackSpec { name: &name, parent: Some(parent), rank, ..<_>::default() })
+    }
+
+    /// A goroutine and its function, as arguments.
+    pub fn who(
+        &mut self,
+        (id, function): (GoId, Option<Name>),
+        symbols: &Symbols,
+    ) -> [Arg<'static>; 2] {
+        let function = function.map(|name| {
+            let intern = || self.out.intern(Table::Value, symbols.name(name));
+            Arg::Interned(
+                self.keys.function,
+                *self.functions.entry(name).get_or_insert_with(intern),
+            )
+        });
+        [Arg::Number(self.keys.goroutine, id.get()), function.unwrap_or(Arg::None)]
+    }
+
     /// Marks a log message.
     pub fn log(&mut self, track: Track, at: Nanos, key: &[u8], value: &[u8], more: [Arg; 2]) {
-        let name = self.out.intern(Table::Name, &["log: ", &String::from_utf8_lossy(key)].concat());
+        let name = self.log_keys.get(key).copied().unwrap_or_else(|| {
+            let name =
+                self.out.intern(Table::Name, &format!("log: {}", String::from_utf8_lossy(key)));
+            *self.log_keys.entry(key.into()).or_insert(name)
+        });
         let (label, value) =
             (Label { category: self.categories.log, name }, String::from_utf8_lossy(value));
         self.out.mark(

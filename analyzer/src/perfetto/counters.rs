@@ -38,6 +38,9 @@ impl Gauge {
 
     #[inline]
     fn set(&mut self, canvas: &mut Canvas, at: Nanos, value: u64) {
+        if self.is_set && value == self.last.1 {
+            return;
+        }
         let at = at.max(self.last.0);
         if !self.is_set || at - self.since > self.step {
             self.write(canvas);
@@ -123,18 +126,23 @@ impl Counters {
             Fact::HeapAlloc(bytes) => self.set(canvas, Extra::Heap, note.at, bytes),
             Fact::HeapGoal(bytes) => self.set(canvas, Extra::HeapGoal, note.at, bytes),
             Fact::Sched(Sched::QueueLengths { p, local, global }) => {
+                self.queue(canvas, note.at, p, local, world);
                 self.set(canvas, Extra::GlobalQueue, note.at, global);
-                let gauge = self.queues.entry(p).get_or_insert_with(|| {
-                    let id = world.proc(p).id;
-                    let rank = i32::try_from(id).unwrap_or(i32::MAX).saturating_add(100);
-                    let track =
-                        counter(canvas, self.group, &format!("Queue of P{id}"), rank, Unit::Count);
-                    Gauge::new(track, self.queue_step)
-                });
-                gauge.set(canvas, note.at, local);
             }
             _ => {}
         }
+    }
+
+    /// Sets the length of a P's queue.
+    #[inline]
+    pub fn queue(&mut self, canvas: &mut Canvas, at: Nanos, p: Proc, length: u64, world: &World) {
+        let gauge = self.queues.entry(p).get_or_insert_with(|| {
+            let id = world.proc(p).id;
+            let name = format!("Queue of P{id}{}", if world.ours { "" } else { " (inferred)" });
+            let rank = i32::try_from(id).unwrap_or(i32::MAX).saturating_add(100);
+            Gauge::new(counter(canvas, self.group, &name, rank, Unit::Count), self.queue_step)
+        });
+        gauge.set(canvas, at, length);
     }
 
     #[inline]

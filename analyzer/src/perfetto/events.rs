@@ -1,13 +1,13 @@
-//! The rows that belong to no one goroutine: steals and preemptions, the collector, tasks and threads.
+//! The rows that belong to no one goroutine: the collector, tasks and threads.
 
 use super::canvas::{Canvas, Group, Lanes};
-use super::format::{Arg, Arrow, Table, Track, TrackSpec};
+use super::format::{Arg, Track, TrackSpec};
 use super::goroutines::Goroutines;
 use super::happening::{Class, Happening, What};
 use super::plan::{Plan, Sieve};
 use crate::Nanos;
 use crate::dense::Dense;
-use crate::timeline::{Activity, ActivityKind, Proc, Thread, World};
+use crate::timeline::{Activity, ActivityKind, Thread, World};
 
 /// Tracks are declared when first drawn on, so that there is no empty one.
 pub struct Events {
@@ -15,9 +15,8 @@ pub struct Events {
     groups: [Option<Track>; Group::Threads as usize + 1],
     rows: [Option<Lanes>; ActivityKind::Region as usize + 1],
     logs: Option<Track>,
-    procs: Dense<Proc, Option<Track>>,
+
     threads: Dense<Thread, Option<Track>>,
-    arrows: u64,
 }
 
 impl Events {
@@ -27,9 +26,8 @@ impl Events {
             groups: <_>::default(),
             rows: <_>::default(),
             logs: None,
-            procs: Dense::default(),
+
             threads: Dense::default(),
-            arrows: 0,
         }
     }
 
@@ -90,50 +88,6 @@ impl Events {
                 let stack = canvas.callstack(stack, symbols);
                 goroutines.sample(canvas, g, start, stack, world);
             }
-            What::Steal { thief, victim, is_inferred } => {
-                self.arrows += 1;
-                let inferred = if is_inferred { " (inferred)" } else { "" };
-                let name = |p: Option<Proc>| {
-                    p.map_or("another P".into(), |p| format!("P{}", world.proc(p).id))
-                };
-                if let Some(victim) = victim {
-                    let track = self.proc(canvas, victim, world);
-                    let label = canvas
-                        .label("stolen", &format!("stolen by {}{inferred}", name(Some(thief))));
-                    canvas.out.mark(
-                        track,
-                        start.0,
-                        label,
-                        Some(Arrow::Tail(self.arrows)),
-                        &[goroutine],
-                    );
-                }
-                let track = self.proc(canvas, thief, world);
-                let label =
-                    canvas.label("steal", &format!("steal from {}{inferred}", name(victim)));
-                canvas.out.mark(
-                    track,
-                    end.0,
-                    label,
-                    victim.map(|_| Arrow::Head(self.arrows)),
-                    &[goroutine],
-                );
-            }
-            What::Preemption { p, cause, stack } => {
-                let track = match p {
-                    Some(p) => self.proc(canvas, p, world),
-                    None => self.group(canvas, Group::Scheduler),
-                };
-                let label = canvas.label("preemption", &format!("preempted: {cause}"));
-                let function = g.and_then(|g| world.function(g)).map_or(Arg::None, |function| {
-                    Arg::Interned(
-                        canvas.out.intern(Table::Key, "function"),
-                        canvas.out.intern(Table::Value, &function),
-                    )
-                });
-                let stack = canvas.stack(stack, symbols);
-                canvas.out.mark(track, start.0, label, None, &[goroutine, function, stack]);
-            }
         }
     }
 
@@ -180,21 +134,11 @@ impl Events {
         *self.groups[group as usize].get_or_insert_with(|| canvas.group(group, None))
     }
 
-    fn proc(&mut self, canvas: &mut Canvas, p: Proc, world: &World) -> Track {
-        let parent = self.group(canvas, Group::Scheduler);
-        *self.procs.entry(p).get_or_insert_with(|| numbered(canvas, parent, 'P', world.proc(p).id))
-    }
-
     fn thread(&mut self, canvas: &mut Canvas, thread: Thread, world: &World) -> Track {
         let parent = self.group(canvas, Group::Threads);
         *self
             .threads
             .entry(thread)
-            .get_or_insert_with(|| numbered(canvas, parent, 'M', world.thread(thread).id))
+            .get_or_insert_with(|| canvas.numbered(parent, 'M', world.thread(thread).id))
     }
-}
-
-fn numbered(canvas: &mut Canvas, parent: Track, letter: char, id: u64) -> Track {
-    let (name, rank) = (format!("{letter}{id}"), id.try_into().unwrap_or(i32::MAX));
-    canvas.out.track(TrackSpec { name: &name, parent: Some(parent), rank, ..<_>::default() })
 }

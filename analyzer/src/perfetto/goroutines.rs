@@ -4,16 +4,16 @@ use foldhash::HashMap;
 
 use super::canvas::Canvas;
 use super::format::{Arg, Iid, Leaves, Thread, Track};
-use super::plan::Plan;
+use super::plan::{Drawn, DrawnId, Plan};
 use super::processors::{Cohort, Processors, RUNTIME, UNKNOWN};
 use crate::Nanos;
 use crate::dense::{Dense, handle};
 use crate::timeline::{
-    ActivityKind, Cause, Fact, GoId, Note, Reason, Slot, Span, State, Transition, World,
+    ActivityKind, Cause, Fact, GoId, Note, Reason, Slot, Span, State, Symbols, Transition, World,
 };
 
 handle! {
-    /// A goroutine with a track.
+    /// A goroutine whose track is declared.
     OwnId
 }
 
@@ -37,24 +37,28 @@ struct Live {
 
 pub struct Goroutines<'a> {
     plan: &'a Plan,
+    /// The first pass's, since the second may not yet have met a goroutine's function.
+    symbols: &'a Symbols,
     processors: Processors,
     slots: Dense<Slot, Live>,
+    /// In the order in which they first appear.
     owns: Dense<OwnId, Own>,
-    /// An id that is used again continues its track.
-    by_id: HashMap<GoId, OwnId>,
+    enrolled: Dense<DrawnId, Option<OwnId>>,
     lingering: Vec<(OwnId, Leaves)>,
     /// Wakers that are no goroutine.
     agents: HashMap<&'static str, Thread>,
 }
 
 impl<'a> Goroutines<'a> {
-    pub fn new(canvas: &mut Canvas, plan: &'a Plan, world: &World) -> Self {
+    pub fn new(canvas: &mut Canvas, plan: &'a Plan, world: &'a World) -> Self {
         Self {
             plan,
+            symbols: &world.symbols,
             processors: Processors::new(canvas, plan, world.start),
             slots: Dense::default(),
             owns: Dense::default(),
-            by_id: HashMap::default(),
+            enrolled: Dense::default(),
+
             lingering: Vec::new(),
             agents: HashMap::default(),
         }
@@ -95,11 +99,12 @@ impl<'a> Goroutines<'a> {
     }
 
     fn enrol(&mut self, canvas: &mut Canvas, id: GoId) -> Option<OwnId> {
-        let drawn = self.plan.drawn.get(&id)?;
-        Some(*self.by_id.entry(id).or_insert_with(|| {
-            let function = drawn.function.as_deref().unwrap_or(UNKNOWN);
+        let drawn = self.plan.drawn_by_id.get(id.get())?;
+        Some(*self.enrolled.entry(drawn).get_or_insert_with(|| {
+            let Drawn { function, is_system, .. } = self.plan.drawn[drawn];
+            let function = function.map_or(UNKNOWN, |function| self.symbols.name(function));
             let (group, name) =
-                if drawn.is_system { (RUNTIME, function) } else { (function, "goroutine") };
+                if is_system { (RUNTIME, function) } else { (function, "goroutine") };
             let thread = self.processors.roster.goroutine(canvas, group, name, id);
             let track = canvas.out.thread_track(&thread);
             self.owns.push(Own {

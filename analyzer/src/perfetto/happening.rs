@@ -1,4 +1,4 @@
-//! What an export shows besides the states of goroutines, found the same way in both passes.
+//! The spans and instants that are thinned by their length, found the same way in both passes.
 
 use crate::Nanos;
 use crate::dense::Dense;
@@ -30,17 +30,6 @@ pub enum What<'a> {
         stack: Option<StackId>,
     },
     Sample(Option<StackId>),
-    /// `victim` is unknown where a steal is inferred and the queue is not.
-    Steal {
-        thief: Proc,
-        victim: Option<Proc>,
-        is_inferred: bool,
-    },
-    Preemption {
-        p: Option<Proc>,
-        cause: &'static str,
-        stack: Option<StackId>,
-    },
 }
 
 /// The classes of happenings, each of which is thinned by itself.
@@ -53,12 +42,10 @@ pub enum Class {
     CollectorHelp,
     Thread,
     Sample,
-    Steal,
-    Preemption,
 }
 
 impl Class {
-    pub const PLURALS: [&str; 9] = [
+    pub const PLURALS: [&str; 7] = [
         "tasks",
         "regions",
         "logs",
@@ -66,8 +53,6 @@ impl Class {
         "GC assists and sweeps",
         "spans of threads",
         "CPU samples",
-        "steals",
-        "preemptions",
     ];
 }
 
@@ -84,8 +69,6 @@ impl Happening<'_> {
             What::Holding(..) | What::Blocked(..) => Class::Thread,
             What::Log { .. } => Class::Log,
             What::Sample(_) => Class::Sample,
-            What::Steal { .. } => Class::Steal,
-            What::Preemption { .. } => Class::Preemption,
         }
     }
 }
@@ -107,12 +90,7 @@ pub struct Happenings {
 
 impl Happenings {
     #[inline(always)]
-    pub fn of_goroutine(
-        &mut self,
-        change: &Transition,
-        _world: &World,
-        mut tell: impl FnMut(Happening),
-    ) {
+    pub fn of_goroutine(&mut self, change: &Transition, mut tell: impl FnMut(Happening)) {
         let &Transition { g, at, ref closed, .. } = change;
         if let (State::Syscall, Some(thread)) = (closed.state, closed.thread) {
             let Tenure { holds, since, released } = *self.tenures.entry(thread);
@@ -155,7 +133,7 @@ impl Happenings {
     }
 
     #[inline(always)]
-    pub fn of_note(&mut self, note: &Note, _world: &World, mut tell: impl FnMut(Happening)) {
+    pub fn of_note(&mut self, note: &Note, mut tell: impl FnMut(Happening)) {
         let (start, what) = match note.fact {
             Fact::End { activity, finished } => {
                 (activity.start, What::Activity { activity, finished })
@@ -166,8 +144,4 @@ impl Happenings {
         };
         tell(Happening { start, end: note.at, g: note.g, what });
     }
-
-    pub fn retire(&mut self, _g: Slot, _world: &World) {}
-
-    pub fn gap(&mut self, _start: Nanos, _end: Nanos, _world: &World) {}
 }

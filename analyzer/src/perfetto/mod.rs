@@ -22,6 +22,7 @@ mod happening;
 mod notices;
 mod plan;
 mod processors;
+mod scheduler;
 mod serve;
 mod survey;
 
@@ -37,8 +38,12 @@ use self::counters::Counters;
 use self::events::Events;
 use self::goroutines::Goroutines;
 use self::happening::Happenings;
+use self::scheduler::Scheduler;
 use self::survey::Survey;
-use crate::timeline::{Analysis, Note, ProcTransition, Slot, Transition, World};
+use crate::analysis::preemptions::Classifier;
+use crate::analysis::steals::Detector;
+
+use crate::timeline::{Analysis, Note, ProcTransition, Slot, State, Transition, World};
 use crate::view::{Page, Tone, View};
 use crate::{Damage, Error, Nanos, Scope, Trace, cells};
 
@@ -88,22 +93,30 @@ pub fn export(
     let plan = survey.plan(&world);
 
     let mut canvas = Canvas::new(out);
-    notices::draw(&mut canvas, &plan, &world);
+
     let mut drawing = Drawing {
         counters: Counters::new(&mut canvas, &plan, &world),
         goroutines: Goroutines::new(&mut canvas, &plan, &world),
         events: Events::new(&plan),
         happenings: Happenings::default(),
+        scheduler: Scheduler::new(&plan),
+        detector: Detector::default(),
+        classifier: Classifier::default(),
         canvas,
     };
     let world = trace.run(&scope, &mut drawing)?;
-    drawing.finish()?;
+    let Drawing { mut canvas, mut goroutines, mut counters, scheduler, .. } = drawing;
+    goroutines.finish(&mut canvas);
+    counters.finish(&mut canvas);
+    let left_out = plan.left_out(scheduler.finish(&mut canvas, &world));
+    notices::draw(&mut canvas, &left_out, &world);
+    canvas.out.finish()?;
     Ok(Exported {
         start_ns: world.start,
         end_ns: world.now,
         goroutines: plan.goroutines,
         goroutines_drawn: plan.drawn.len() as u64,
-        left_out: plan.left_out,
+        left_out,
         damage: world.damage,
     })
 }
@@ -113,8 +126,7 @@ fn framed(scope: &Scope) -> Scope {
     Scope {
         from: times().map(|time| time.start).min().filter(|&at| at > Nanos::ZERO).or(scope.from),
         to: times().map(|time| time.end).max().or(scope.to),
-        all: true,
-        work: scope.work.clone(),
+        ..scope.clone()
     }
 }
 
@@ -125,27 +137,43 @@ struct Drawing<'a> {
     counters: Counters,
     happenings: Happenings,
     events: Events,
-}
-
-impl Drawing<'_> {
-    fn finish(mut self) -> std::io::Result<()> {
-        self.goroutines.finish(&mut self.canvas);
-        self.counters.finish(&mut self.canvas);
-        self.canvas.out.finish()
-    }
+    detector: Detector,
+    classifier: Classifier,
+    scheduler: Scheduler,
 }
 
 impl Analysis for Drawing<'_> {
+    #[inline(never)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
-        let Self { canvas, goroutines, counters, happenings, events } = self;
+        let Self { canvas, goroutines, counters, happenings, events, .. } = self;
         goroutines.transition(canvas, transition, world);
         counters.transition(canvas, transition, world);
-        happenings.of_goroutine(transition, world, |happening| {
-            events.draw(canvas, goroutines, happening, world);
+        happenings.of_goroutine(transition, |happening| {
+            events.draw(canvas, goroutines, happening, world)
         });
+
+        let stop = self.classifier.goroutine(transition, world);
+        if let Some(stop) = stop.filter(|stop| stop.kind.is_preemption()) {
+            self.scheduler.preemption(canvas, stop, world);
+        }
+        let steal = self.detector.goroutine(transition, world);
+        if let Some(steal) = steal {
+            self.scheduler.steal(canvas, steal, world);
+        }
+        if !world.ours
+            && [transition.closed.state, transition.opened.state].contains(&State::Runnable)
+        {
+            let queues = self.detector.queues();
+            for p in
+                [transition.opened.proc, steal.and_then(|steal| steal.victim)].into_iter().flatten()
+            {
+                counters.queue(canvas, transition.at, p, queues.ring_len(p) as u64, world);
+            }
+        }
     }
 
     fn proc(&mut self, transition: &ProcTransition, world: &World) {
+        self.detector.proc(transition);
         let Self { canvas, goroutines, happenings, events, .. } = self;
         happenings.of_proc(transition, world, |happening| {
             events.draw(canvas, goroutines, happening, world);
@@ -153,23 +181,20 @@ impl Analysis for Drawing<'_> {
     }
 
     fn note(&mut self, note: &Note, world: &World) {
-        let Self { canvas, goroutines, counters, happenings, events } = self;
+        self.detector.note(note, world);
+        self.classifier.note(note);
+        let Self { canvas, goroutines, counters, happenings, events, .. } = self;
         counters.note(canvas, note, world);
         let is_drawn = goroutines.note(canvas, note, world);
-        happenings.of_note(note, world, |happening| {
+        happenings.of_note(note, |happening| {
             if !is_drawn {
                 events.draw(canvas, goroutines, happening, world);
             }
         });
     }
 
-    fn retire(&mut self, g: Slot, world: &World) {
+    fn retire(&mut self, g: Slot, _: &World) {
         self.goroutines.retire(g);
-        self.happenings.retire(g, world);
-    }
-
-    fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {
-        self.happenings.gap(start, end, world);
     }
 
     fn has_given_up(&self) -> bool {

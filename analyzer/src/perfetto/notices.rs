@@ -2,7 +2,7 @@
 
 use super::canvas::{Canvas, Group};
 use super::format::{Track, TrackSpec};
-use super::plan::Plan;
+
 use crate::Damage;
 use crate::timeline::World;
 
@@ -13,12 +13,11 @@ const LEGEND: [&str; 3] = [
     "Select a run on a CPU to see who woke it. W and S zoom; A and D pan.",
 ];
 
-/// `world` is as the first pass left it.
-pub fn draw(canvas: &mut Canvas, plan: &Plan, world: &World) {
+pub fn draw(canvas: &mut Canvas, left_out: &[String], world: &World) {
     let group = canvas.group(Group::Notices, None);
     let damage = Damage::combined(&world.damage).map(|damage| format!("Damaged input: {damage}"));
     let warnings = damage.iter().map(|line| ("damage", line.as_str()));
-    let warnings = warnings.chain(plan.left_out.iter().map(|line| ("left_out", line.as_str())));
+    let warnings = warnings.chain(left_out.iter().map(|line| ("left_out", line.as_str())));
     banners(canvas, group, warnings.chain([("legend", LEGEND[0])]), world);
 
     let row = |canvas: &mut Canvas, name, rank| {

@@ -1,16 +1,15 @@
 //! Decides what fits in the UI, and words what does not.
 
-use foldhash::HashMap;
-
 use super::happening::Class;
 use super::survey::{Candidate, Measures};
 use crate::Nanos;
 use crate::analysis::histogram::Histogram;
-use crate::timeline::{GoId, Text, World};
+use crate::dense::{Dense, IdMap, handle};
+use crate::timeline::{GoId, Name, World};
 use crate::view::Cell;
 
 /// How much an export may hold. The default is what Perfetto's UI loads well within a minute.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     /// Changes of state, slices and marks.
     pub events: u64,
@@ -37,6 +36,10 @@ impl Limits {
 
     fn happenings_of_a_class(self) -> u64 {
         (self.events / 60).max(1)
+    }
+
+    fn marks_of_a_whole_trace(self) -> u64 {
+        (self.events / 10).max(1)
     }
 
     /// Each pool becomes a run for each function in it.
@@ -98,22 +101,34 @@ impl Sieve {
     }
 }
 
-/// A goroutine that gets a track, as it is known at its end.
+handle! {
+    /// A goroutine that gets a track.
+    DrawnId
+}
+
+/// Such a goroutine, as it is known at the end of the first pass.
 pub struct Drawn {
-    pub function: Option<Text>,
+    pub id: GoId,
+    pub function: Option<Name>,
     pub is_system: bool,
 }
 
 /// What the second pass draws.
 pub struct Plan {
     pub goroutines: u64,
-    pub drawn: HashMap<GoId, Drawn>,
+    pub drawn: Dense<DrawnId, Drawn>,
+    /// Goroutines that have the same id one after another share a track.
+    pub drawn_by_id: IdMap<DrawnId>,
     /// One more than the highest P's number.
     pub procs: u64,
     /// Runs of goroutines without a track are added up over this long, if they are shorter.
     pub grain: Nanos,
     pub sieves: [Sieve; Class::PLURALS.len()],
-    pub left_out: Vec<String>,
+    /// The most steals, and the most preemptions.
+    pub most_marks: Option<u64>,
+    /// Sentences on what is left out of the goroutines and Ps.
+    left_out: Vec<String>,
+    advice: String,
 }
 
 impl Plan {
@@ -130,22 +145,27 @@ impl Plan {
         let events =
             measures.selected_events + happenings + if is_selection { measures.runs } else { 0 };
         let tracks = measures.selected + measures.most_tasks;
+        let excess =
+            (events as f64 / limits.events as f64).max(tracks as f64 / limits.tracks as f64);
         let mut plan = Self {
             goroutines: measures.goroutines,
-            drawn: HashMap::default(),
+            drawn: Dense::default(),
+            drawn_by_id: IdMap::default(),
             procs: highest_p.max(1),
             grain: Nanos::ZERO,
             sieves: [Sieve::OPEN; _],
+            most_marks: (limits != Limits::NONE).then(|| limits.marks_of_a_whole_trace()),
             left_out: Vec::new(),
+            advice: advice(measures.worst_delay_at, excess, world),
         };
         if events <= limits.events && tracks <= limits.tracks {
-            plan.draw(measures.everyone, world);
+            plan.draw(measures.everyone);
             return plan;
         }
 
         let all_fit = measures.selected <= limits.tracks
             && measures.selected_events <= limits.events_of_chosen_tracks();
-        plan.draw(if all_fit { measures.everyone } else { choose(&leaders, limits) }, world);
+        plan.draw(if all_fit { measures.everyone } else { choose(&leaders, limits) });
         if !all_fit {
             let [drawn, all] = [plan.drawn.len() as u64, measures.selected].map(Cell::from);
             plan.left_out.push(format!(
@@ -165,32 +185,35 @@ impl Plan {
             .durations
             .each_ref()
             .map(|all| Sieve::new(all, limits.happenings_of_a_class()));
-        let thinned: Vec<_> = plan
-            .sieves
-            .iter()
-            .zip(Class::PLURALS)
-            .filter_map(|(sieve, plural)| sieve.describe(plural))
-            .collect();
+        plan.most_marks = Some(limits.happenings_of_a_class());
+        plan
+    }
+
+    fn draw(&mut self, goroutines: Vec<Candidate>) {
+        for Candidate { id, function, is_system, .. } in goroutines {
+            if self.drawn_by_id.get(id.get()).is_none() {
+                self.drawn_by_id
+                    .insert(id.get(), self.drawn.push(Drawn { id, function, is_system }));
+            }
+        }
+    }
+
+    /// What is left out, these marks included, and then how to get it.
+    pub fn left_out(&self, marks: Vec<String>) -> Vec<String> {
+        let sieved = self.sieves.iter().zip(Class::PLURALS);
+        let thinned: Vec<_> =
+            sieved.filter_map(|(sieve, plural)| sieve.describe(plural)).chain(marks).collect();
+        let mut lines = self.left_out.clone();
         if !thinned.is_empty() {
-            plan.left_out.push(format!(
+            lines.push(format!(
                 "Left out, except on goroutines' own tracks: {}.",
                 thinned.join("; ")
             ));
         }
-        if !plan.left_out.is_empty() {
-            let excess =
-                (events as f64 / limits.events as f64).max(tracks as f64 / limits.tracks as f64);
-            plan.left_out.push(advice(measures.worst_delay_at, excess, world));
+        if !lines.is_empty() {
+            lines.push(self.advice.clone());
         }
-        plan
-    }
-
-    fn draw(&mut self, goroutines: Vec<Candidate>, world: &World) {
-        self.drawn.extend(goroutines.into_iter().map(
-            |Candidate { id, function, is_system, .. }| {
-                (id, Drawn { function: world.symbols.text(function), is_system })
-            },
-        ));
+        lines
     }
 }
 
@@ -214,7 +237,8 @@ fn choose(leaders: &[Vec<Candidate>], limits: Limits) -> Vec<Candidate> {
 /// How to see what was left out, given how many times too large the trace is.
 fn advice(worst_delay_at: Nanos, excess: f64, world: &World) -> String {
     // Half of what would fit on average, since the worst moment is likely a busy one.
-    let length = Nanos((world.duration().0 as f64 / excess / 2.0) as u64).max(Nanos::micros(2));
+    let length =
+        Nanos((world.duration().0 as f64 / excess.max(1.0) / 2.0) as u64).max(Nanos::micros(2));
     let from = (worst_delay_at - Nanos(length.0 / 4)).min(world.now - length).max(world.start);
     format!(
         "For more, narrow it with --match, --task or a window, such as --from {} --to {} around the longest \

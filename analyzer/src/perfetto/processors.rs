@@ -17,7 +17,7 @@ const GROUP_SIZE: u32 = 1000;
 /// Goroutine ids below this are their threads' ids.
 const PLAIN_IDS: u64 = 1_000_000_000;
 /// The most functions that one pool tells apart.
-const POOL_WIDTH: usize = 5;
+const POOL_WIDTH: usize = 7;
 /// CPUs kept for goroutines that run without a P.
 const SPARE_CPUS: usize = 64;
 
@@ -30,30 +30,31 @@ pub struct Roster {
 
 impl Roster {
     pub fn new(plan: &Plan) -> Self {
-        let highest = plan.drawn.keys().map(|id| id.get()).filter(|&id| id < PLAIN_IDS).max();
+        let highest =
+            plan.drawn.iter().map(|(_, drawn)| drawn.id.get()).filter(|&id| id < PLAIN_IDS).max();
         let last_id = 10u32.pow(highest.unwrap_or(0).max(100).ilog10() + 1);
         Self { last_id, groups: HashMap::default() }
     }
 
-    fn next_id(&mut self) -> u32 {
-        self.last_id += 1;
-        self.last_id
-    }
-
     fn join(&mut self, canvas: &mut Canvas, group: &str) -> u32 {
-        let (mut pid, members) = self.groups.get(group).copied().unwrap_or_default();
-        if members % GROUP_SIZE == 0 {
-            pid = self.next_id();
-            canvas.out.process(pid, group);
+        let (pid, members) = match self.groups.get_mut(group) {
+            Some(known) => known,
+            None => self.groups.entry(group.into()).or_default(),
+        };
+        if *members % GROUP_SIZE == 0 {
+            self.last_id += 1;
+            *pid = self.last_id;
+            canvas.out.process(*pid, group);
         }
-        self.groups.insert(group.into(), (pid, members + 1));
-        pid
+        *members += 1;
+        *pid
     }
 
     /// A thread that is no one goroutine.
     pub fn thread(&mut self, canvas: &mut Canvas, group: &str, name: &str) -> Thread {
         let pid = self.join(canvas, group);
-        canvas.out.thread(pid, self.next_id(), name)
+        self.last_id += 1;
+        canvas.out.thread(pid, self.last_id, name)
     }
 
     /// A goroutine's thread. The UI puts the thread's id after `name`.
@@ -87,11 +88,17 @@ impl Cohort {
     }
 }
 
+struct Pooled {
+    cohort: Cohort,
+    stand_in: usize,
+    busy: Nanos,
+}
+
 #[derive(Default)]
 struct Cpu {
     is_busy: bool,
     /// Short runs since `pooled_since`, added up and not yet written.
-    pool: SmallVec<[(usize, Nanos); POOL_WIDTH + 1]>,
+    pool: SmallVec<[Pooled; POOL_WIDTH + 1]>,
     pooled_since: Nanos,
     stand_ins: Vec<Thread>,
     cohorts: HashMap<Cohort, usize>,
@@ -158,18 +165,18 @@ impl Processors {
         if end - self.cpus[cpu].pooled_since >= self.grain {
             self.drain(canvas, cpu);
         }
-        let mut stand_in = self.enlist(canvas, cpu, cohort, symbols);
-        let pool = &self.cpus[cpu].pool;
-        if pool.len() >= POOL_WIDTH && pool.iter().all(|&(pooled, _)| pooled != stand_in) {
-            stand_in = self.enlist(canvas, cpu, Cohort::Various, symbols);
-        }
         let Cpu { pool, pooled_since, .. } = &mut self.cpus[cpu];
         if pool.is_empty() {
             *pooled_since = start;
         }
-        match pool.iter_mut().find(|(pooled, _)| *pooled == stand_in) {
-            Some((_, busy)) => *busy += end - start,
-            None => pool.push((stand_in, end - start)),
+        let known = pool.iter().position(|pooled| pooled.cohort == cohort);
+        match known.or((pool.len() > POOL_WIDTH).then_some(POOL_WIDTH)) {
+            Some(index) => pool[index].busy += end - start,
+            None => {
+                let cohort = if pool.len() == POOL_WIDTH { Cohort::Various } else { cohort };
+                let stand_in = self.enlist(canvas, cpu, cohort, symbols);
+                self.cpus[cpu].pool.push(Pooled { cohort, stand_in, busy: end - start });
+            }
         }
     }
 
@@ -178,12 +185,13 @@ impl Processors {
     pub fn drain(&mut self, canvas: &mut Canvas, cpu: usize) {
         let Cpu { pool, pooled_since, stand_ins, .. } = &mut self.cpus[cpu];
         let mut at = pooled_since.0;
-        for (stand_in, busy) in pool.drain(..) {
+        for &Pooled { stand_in, busy, .. } in pool.iter() {
             canvas.out.run(cpu, at, &mut stand_ins[stand_in]);
             at = at.saturating_add(busy.0);
             canvas.out.stop(cpu, at, &mut stand_ins[stand_in], Leaves::Sleeping);
             at = at.saturating_add(1);
         }
+        pool.clear();
     }
 
     pub fn finish(&mut self, canvas: &mut Canvas) {

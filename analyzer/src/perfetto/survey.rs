@@ -89,7 +89,7 @@ impl Measures {
 
 impl Analysis for Survey {
     #[inline]
-    fn goroutine(&mut self, transition: &Transition, world: &World) {
+    fn goroutine(&mut self, transition: &Transition, _: &World) {
         let (life, closed, duration) =
             (self.lives.entry(transition.g), &transition.closed, transition.duration());
         life.events += 1;
@@ -109,8 +109,7 @@ impl Analysis for Survey {
             }
             _ => {}
         }
-        self.happenings
-            .of_goroutine(transition, world, |happening| self.measures.count(&happening));
+        self.happenings.of_goroutine(transition, |happening| self.measures.count(&happening));
     }
 
     #[inline]
@@ -119,7 +118,7 @@ impl Analysis for Survey {
     }
 
     #[inline]
-    fn note(&mut self, note: &Note, world: &World) {
+    fn note(&mut self, note: &Note, _: &World) {
         match (note.fact, note.g) {
             (Fact::Begin(task), _) if task.kind == ActivityKind::Task => {
                 self.tasks += 1;
@@ -136,17 +135,16 @@ impl Analysis for Survey {
             (Fact::Log { .. }, Some(g)) => self.lives.entry(g).events += 1,
             _ => {}
         }
-        self.happenings.of_note(note, world, |happening| self.measures.count(&happening));
+        self.happenings.of_note(note, |happening| self.measures.count(&happening));
     }
 
     fn retire(&mut self, g: Slot, world: &World) {
-        self.happenings.retire(g, world);
         let Life { events, running, worst } = self.lives.take(g);
         self.measures.goroutines += 1;
-        if !world.shows(g) {
+        let goroutine = world.goroutine(g);
+        if world.scope.work.as_ref().is_some_and(|work| !work.contains_key(&goroutine.id)) {
             return;
         }
-        let goroutine = world.goroutine(g);
         let (id, function, is_system) = (goroutine.id, goroutine.function, goroutine.is_system);
         let candidate = Candidate { id, function, is_system, events };
         self.measures.selected += 1;
@@ -154,14 +152,13 @@ impl Analysis for Survey {
         if self.measures.selected <= self.limits.tracks {
             self.measures.everyone.push(candidate);
         }
+        if self.limits == Limits::NONE {
+            return;
+        }
         let leaders =
             function.map_or(&mut self.unnamed_leaders, |function| self.leaders.entry(function));
         leaders
             .get_or_insert_with(|| Top::new(PER_FUNCTION))
             .offer((running + worst).0, || candidate);
-    }
-
-    fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {
-        self.happenings.gap(start, end, world);
     }
 }

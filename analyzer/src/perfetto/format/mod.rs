@@ -1,5 +1,6 @@
 //! Writes Perfetto's trace format as a stream. It knows nothing of Go.
 
+mod fields;
 mod intern;
 mod proto;
 mod sched;
@@ -8,8 +9,7 @@ mod tracks;
 use std::io::{self, Write};
 use std::mem;
 
-use prost::Message;
-
+use self::fields::Fields;
 pub use intern::{Iid, Table};
 pub use sched::{Leaves, MAX_CPUS, Thread};
 pub use tracks::{Arg, Arrow, Label, Track, TrackSpec, Unit};
@@ -28,8 +28,6 @@ pub struct Writer<W> {
     interned: intern::Interned,
     cpus: Vec<sched::Cpu>,
     last_track: u64,
-    /// Reused, so that an event allocates nothing.
-    annotations: Vec<proto::DebugAnnotation>,
 }
 
 impl<W: Write> Writer<W> {
@@ -41,7 +39,6 @@ impl<W: Write> Writer<W> {
             interned: intern::Interned::default(),
             cpus: Vec::new(),
             last_track: 0,
-            annotations: Vec::new(),
         };
         writer.packet(proto::Packet {
             sequence_flags: proto::INCREMENTAL_STATE_CLEARED,
@@ -64,12 +61,23 @@ impl<W: Write> Writer<W> {
     }
 
     fn packet(&mut self, packet: proto::Packet) {
-        self.encode(&proto::Packet { trusted_packet_sequence_id: SEQUENCE, ..packet });
+        let packet = proto::Packet { trusted_packet_sequence_id: SEQUENCE, ..packet };
+        prost::encoding::message::encode(proto::trace::PACKET, &packet, &mut self.buffer);
+        self.flush_if_full();
     }
 
-    #[inline]
-    fn encode(&mut self, packet: &impl Message) {
-        prost::encoding::message::encode(1, packet, &mut self.buffer);
+    /// Writes a packet whose other fields `write` appends.
+    #[inline(always)]
+    fn frequent_packet(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.buffer.message(proto::trace::PACKET, |packet| {
+            packet.number(proto::packet::TRUSTED_PACKET_SEQUENCE_ID, SEQUENCE.into());
+            write(packet);
+        });
+        self.flush_if_full();
+    }
+
+    #[inline(always)]
+    fn flush_if_full(&mut self) {
         if self.buffer.len() >= FLUSH_AT {
             self.flush();
         }

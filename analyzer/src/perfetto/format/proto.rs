@@ -1,7 +1,7 @@
 //! The part of Perfetto's schema that we write, under Perfetto's own field names and numbers.
 //!
-//! A packet is split in two types, because the encoder visits every field of the one that is
-//! written millions of times. A repeated field that we give one value is declared optional.
+//! The frequent messages are only field numbers here, for [`Fields`](super::fields::Fields). A repeated
+//! field that we give one value is declared optional.
 
 use prost::Message;
 
@@ -10,22 +10,74 @@ pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
 /// `TrackDescriptor.child_ordering`: by `sibling_order_rank`.
 pub const EXPLICIT_ORDER: u32 = 3;
 
-/// A `TracePacket` that holds a track event.
-#[derive(Message)]
-pub struct EventPacket {
-    #[prost(uint64, required, tag = "8")]
-    pub timestamp: u64,
-    #[prost(uint32, required, tag = "10")]
-    pub trusted_packet_sequence_id: u32,
-    #[prost(message, required, tag = "11")]
-    pub track_event: TrackEvent,
+pub mod trace {
+    pub const PACKET: u32 = 1;
 }
 
-/// Any other `TracePacket`.
+pub mod packet {
+    pub const FTRACE_EVENTS: u32 = 1;
+    pub const TIMESTAMP: u32 = 8;
+    pub const TRUSTED_PACKET_SEQUENCE_ID: u32 = 10;
+    pub const TRACK_EVENT: u32 = 11;
+}
+
+pub mod track_event {
+    pub const CATEGORY_IIDS: u32 = 3;
+    pub const DEBUG_ANNOTATIONS: u32 = 4;
+    pub const TYPE: u32 = 9;
+    pub const NAME_IID: u32 = 10;
+    pub const TRACK_UUID: u32 = 11;
+    pub const COUNTER_VALUE: u32 = 30;
+    pub const FLOW_IDS: u32 = 47;
+    pub const TERMINATING_FLOW_IDS: u32 = 48;
+}
+
+pub mod debug_annotation {
+    pub const NAME_IID: u32 = 1;
+    pub const UINT_VALUE: u32 = 3;
+    pub const STRING_VALUE: u32 = 6;
+    pub const STRING_VALUE_IID: u32 = 17;
+}
+
+pub mod ftrace_event_bundle {
+    pub const CPU: u32 = 1;
+    pub const EVENT: u32 = 2;
+    pub const COMPACT_SCHED: u32 = 4;
+}
+
+pub mod compact_sched {
+    pub const SWITCH_TIMESTAMP: u32 = 1;
+    pub const SWITCH_PREV_STATE: u32 = 2;
+    pub const SWITCH_NEXT_PID: u32 = 3;
+    pub const SWITCH_NEXT_PRIO: u32 = 4;
+    pub const INTERN_TABLE: u32 = 5;
+    pub const SWITCH_NEXT_COMM_INDEX: u32 = 6;
+    pub const WAKING_TIMESTAMP: u32 = 7;
+    pub const WAKING_PID: u32 = 8;
+    pub const WAKING_TARGET_CPU: u32 = 9;
+    pub const WAKING_PRIO: u32 = 10;
+    pub const WAKING_COMM_INDEX: u32 = 11;
+}
+
+pub mod ftrace_event {
+    pub const TIMESTAMP: u32 = 1;
+    pub const PID: u32 = 2;
+    pub const SCHED_BLOCKED_REASON: u32 = 18;
+    pub const SCHED_WAKING: u32 = 20;
+}
+
+pub mod sched_blocked_reason {
+    pub const PID: u32 = 1;
+    pub const CALLER: u32 = 2;
+}
+
+pub mod sched_waking {
+    pub const PID: u32 = 2;
+}
+
+/// A `TracePacket` that declares something, or holds a sample.
 #[derive(Message)]
 pub struct Packet {
-    #[prost(message, optional, tag = "1")]
-    pub ftrace_events: Option<FtraceEventBundle>,
     #[prost(message, optional, tag = "2")]
     pub process_tree: Option<ProcessTree>,
     #[prost(uint64, optional, tag = "8")]
@@ -48,38 +100,6 @@ pub enum EventType {
     SliceEnd = 2,
     Instant = 3,
     Counter = 4,
-}
-
-#[derive(Message)]
-pub struct TrackEvent {
-    #[prost(uint64, tag = "3")]
-    pub category_iid: u64,
-    #[prost(message, repeated, tag = "4")]
-    pub debug_annotations: Vec<DebugAnnotation>,
-    #[prost(uint32, required, tag = "9")]
-    pub r#type: u32,
-    #[prost(uint64, tag = "10")]
-    pub name_iid: u64,
-    #[prost(uint64, required, tag = "11")]
-    pub track_uuid: u64,
-    #[prost(int64, optional, tag = "30")]
-    pub counter_value: Option<i64>,
-    #[prost(fixed64, tag = "47")]
-    pub flow_id: u64,
-    #[prost(fixed64, tag = "48")]
-    pub terminating_flow_id: u64,
-}
-
-#[derive(Message)]
-pub struct DebugAnnotation {
-    #[prost(uint64, required, tag = "1")]
-    pub name_iid: u64,
-    #[prost(uint64, optional, tag = "3")]
-    pub uint_value: Option<u64>,
-    #[prost(string, optional, tag = "6")]
-    pub string_value: Option<String>,
-    #[prost(uint64, tag = "17")]
-    pub string_value_iid: u64,
 }
 
 #[derive(Message)]
@@ -130,8 +150,8 @@ pub struct Process {
     pub pid: u32,
     #[prost(uint32, required, tag = "2")]
     pub ppid: u32,
-    #[prost(string, tag = "3")]
-    pub cmdline: String,
+    #[prost(string, repeated, tag = "3")]
+    pub cmdline: Vec<String>,
 }
 
 #[derive(Message)]
@@ -142,68 +162,6 @@ pub struct Thread {
     pub name: String,
     #[prost(uint32, tag = "3")]
     pub tgid: u32,
-}
-
-#[derive(Message)]
-pub struct FtraceEventBundle {
-    #[prost(uint32, required, tag = "1")]
-    pub cpu: u32,
-    #[prost(message, repeated, tag = "2")]
-    pub event: Vec<FtraceEvent>,
-    #[prost(message, required, tag = "4")]
-    pub compact_sched: CompactSched,
-}
-
-#[derive(Message)]
-pub struct CompactSched {
-    #[prost(uint64, repeated, tag = "1")]
-    pub switch_timestamp: Vec<u64>,
-    #[prost(uint32, repeated, tag = "2")]
-    pub switch_prev_state: Vec<u32>,
-    #[prost(uint32, repeated, tag = "3")]
-    pub switch_next_pid: Vec<u32>,
-    #[prost(bytes = "vec", tag = "4")]
-    pub switch_next_prio: Vec<u8>,
-    #[prost(string, required, tag = "5")]
-    pub intern_table: String,
-    #[prost(bytes = "vec", tag = "6")]
-    pub switch_next_comm_index: Vec<u8>,
-    #[prost(uint64, repeated, tag = "7")]
-    pub waking_timestamp: Vec<u64>,
-    #[prost(uint32, repeated, tag = "8")]
-    pub waking_pid: Vec<u32>,
-    #[prost(uint32, repeated, tag = "9")]
-    pub waking_target_cpu: Vec<u32>,
-    #[prost(bytes = "vec", tag = "10")]
-    pub waking_prio: Vec<u8>,
-    #[prost(bytes = "vec", tag = "11")]
-    pub waking_comm_index: Vec<u8>,
-}
-
-#[derive(Message)]
-pub struct FtraceEvent {
-    #[prost(uint64, required, tag = "1")]
-    pub timestamp: u64,
-    #[prost(uint32, required, tag = "2")]
-    pub pid: u32,
-    #[prost(message, optional, tag = "18")]
-    pub sched_blocked_reason: Option<SchedBlockedReason>,
-    #[prost(message, optional, tag = "20")]
-    pub sched_waking: Option<SchedWaking>,
-}
-
-#[derive(Message)]
-pub struct SchedBlockedReason {
-    #[prost(uint32, tag = "1")]
-    pub pid: u32,
-    #[prost(uint64, tag = "2")]
-    pub caller: u64,
-}
-
-#[derive(Message)]
-pub struct SchedWaking {
-    #[prost(uint32, tag = "2")]
-    pub pid: u32,
 }
 
 #[derive(Message)]

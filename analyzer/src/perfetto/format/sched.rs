@@ -7,14 +7,19 @@
 use std::io::Write;
 use std::mem;
 
-use super::{Iid, Writer, proto};
+use super::fields::Fields;
+use super::proto::{
+    self, compact_sched, ftrace_event, ftrace_event_bundle, packet, sched_blocked_reason,
+    sched_waking,
+};
+use super::{Iid, Writer};
 
 /// Perfetto refuses a higher CPU number.
 pub const MAX_CPUS: usize = 1024;
 /// An ordinary thread's priority; 0 would be drawn as real-time.
-const PRIORITY: u8 = 120;
+const PRIORITY: u64 = 120;
 const IDLE: u32 = 0;
-const EVENTS_PER_BUNDLE: usize = 4096;
+const BUNDLE_BYTES: usize = 16 << 10;
 
 /// The state in which a thread leaves its CPU, by Linux's number.
 #[derive(Clone, Copy)]
@@ -39,42 +44,101 @@ impl Thread {
     }
 }
 
+/// Events of one kind in compact form: a packed column for each field.
+#[derive(Default)]
+struct Columns {
+    count: usize,
+    /// Times are deltas from the one before in the bundle.
+    last: u64,
+    times: Vec<u8>,
+    tids: Vec<u8>,
+}
+
+impl Columns {
+    #[inline(always)]
+    fn push(&mut self, at: u64, tid: u32) {
+        self.count += 1;
+        self.times.varint(at - mem::replace(&mut self.last, at));
+        self.tids.varint(tid.into());
+    }
+
+    fn clear(&mut self) {
+        (self.count, self.last) = (0, 0);
+        self.times.clear();
+        self.tids.clear();
+    }
+}
+
+/// A CPU's events that are not yet written.
 #[derive(Default)]
 pub struct Cpu {
-    bundle: proto::FtraceEventBundle,
     last: u64,
-    /// Times in a bundle are deltas from these.
-    last_switch: u64,
-    last_waking: u64,
+    switches: Columns,
+    states_left_in: Vec<u8>,
+    wakings: Columns,
+    /// Those that have no compact form.
+    others: Vec<u8>,
 }
 
 impl Cpu {
     #[inline]
     fn advance(&mut self, at: u64, thread: &mut Thread) -> u64 {
-        let at = at.max(self.last.max(thread.last) + 1);
+        let at = at.max(self.last.max(thread.last).saturating_add(1));
         (self.last, thread.last) = (at, at);
         at
     }
 
     #[inline]
     fn switch(&mut self, at: u64, leaves: Leaves, next: u32) {
-        let compact = &mut self.bundle.compact_sched;
-        compact.switch_timestamp.push(at - mem::replace(&mut self.last_switch, at));
-        compact.switch_prev_state.push(leaves as u32);
-        compact.switch_next_pid.push(next);
+        self.switches.push(at, next);
+        self.states_left_in.varint(leaves as u64);
     }
 
-    fn events(&self) -> usize {
-        let compact = &self.bundle.compact_sched;
-        compact.switch_next_pid.len() + compact.waking_pid.len() + self.bundle.event.len()
+    #[inline(always)]
+    fn other(&mut self, at: u64, by: u32, kind: u32, write: impl FnOnce(&mut Vec<u8>)) {
+        self.others.message(ftrace_event_bundle::EVENT, |event| {
+            event.number(ftrace_event::TIMESTAMP, at);
+            event.number(ftrace_event::PID, by.into());
+            event.message(kind, write);
+        });
+    }
+
+    /// Appends the fields of a bundle of all these events, and forgets them.
+    fn drain(&mut self, number: u64, bundle: &mut Vec<u8>) {
+        let Self { switches, states_left_in, wakings, others, .. } = self;
+        bundle.number(ftrace_event_bundle::CPU, number);
+        bundle.append(others);
+        bundle.message(ftrace_event_bundle::COMPACT_SCHED, |compact| {
+            let mut repeat = |field, value, count| {
+                let mut one = Vec::new();
+                one.varint(value);
+                compact.bytes(field, &one.repeat(count));
+            };
+            // Threads are named elsewhere, so every name here is the table's one empty string.
+            repeat(compact_sched::SWITCH_NEXT_COMM_INDEX, 0, switches.count);
+            repeat(compact_sched::SWITCH_NEXT_PRIO, PRIORITY, switches.count);
+            repeat(compact_sched::WAKING_COMM_INDEX, 0, wakings.count);
+            repeat(compact_sched::WAKING_PRIO, PRIORITY, wakings.count);
+            repeat(compact_sched::WAKING_TARGET_CPU, number, wakings.count);
+            compact.bytes(compact_sched::INTERN_TABLE, b"");
+            compact.bytes(compact_sched::SWITCH_TIMESTAMP, &switches.times);
+            compact.bytes(compact_sched::SWITCH_NEXT_PID, &switches.tids);
+            compact.bytes(compact_sched::SWITCH_PREV_STATE, states_left_in);
+            compact.bytes(compact_sched::WAKING_TIMESTAMP, &wakings.times);
+            compact.bytes(compact_sched::WAKING_PID, &wakings.tids);
+        });
+        switches.clear();
+        states_left_in.clear();
+        wakings.clear();
     }
 }
 
 impl<W: Write> Writer<W> {
     /// Declares a group of threads. `pid` must be no thread's id.
     pub fn process(&mut self, pid: u32, name: &str) {
-        // Perfetto cuts a name at its first NUL.
-        let process = Some(proto::Process { pid, ppid: 0, cmdline: name.replace('\0', " ") });
+        // Perfetto would cut a lone argument at its first space.
+        let cmdline = vec![name.replace('\0', " "), "(goroutines)".into()];
+        let process = Some(proto::Process { pid, ppid: 0, cmdline });
         self.write_tree(proto::ProcessTree { process, thread: None });
     }
 
@@ -92,10 +156,10 @@ impl<W: Write> Writer<W> {
     /// Makes sure that there are this many CPUs. New ones are idle from `since`.
     pub fn cpus(&mut self, count: usize, since: u64) {
         while self.cpus.len() < count {
-            let mut cpu = Cpu { last: since + 1, ..Cpu::default() };
+            let mut cpu = Cpu { last: since.saturating_add(1), ..Cpu::default() };
             // Perfetto drops a CPU's first switch; the second gives it a track.
             cpu.switch(since, Leaves::Runnable, IDLE);
-            cpu.switch(since + 1, Leaves::Runnable, IDLE);
+            cpu.switch(cpu.last, Leaves::Runnable, IDLE);
             self.cpus.push(cpu);
         }
     }
@@ -120,13 +184,10 @@ impl<W: Write> Writer<W> {
     /// Says why the thread that has just left `cpu` sleeps.
     #[inline]
     pub fn explain(&mut self, cpu: usize, thread: &mut Thread, reason: Iid) {
-        thread.last += 1;
-        let why = proto::SchedBlockedReason { pid: thread.tid, caller: reason.0.into() };
-        self.cpus[cpu].bundle.event.push(proto::FtraceEvent {
-            timestamp: thread.last,
-            pid: IDLE,
-            sched_blocked_reason: Some(why),
-            sched_waking: None,
+        thread.last = thread.last.saturating_add(1);
+        self.cpus[cpu].other(thread.last, IDLE, ftrace_event::SCHED_BLOCKED_REASON, |why| {
+            why.number(sched_blocked_reason::PID, thread.tid.into());
+            why.number(sched_blocked_reason::CALLER, reason.0.into());
         });
     }
 
@@ -135,21 +196,16 @@ impl<W: Write> Writer<W> {
     pub fn wake_from(&mut self, cpu: usize, at: u64, thread: &mut Thread) {
         let on = &mut self.cpus[cpu];
         let at = on.advance(at, thread);
-        let compact = &mut on.bundle.compact_sched;
-        compact.waking_timestamp.push(at - mem::replace(&mut on.last_waking, at));
-        compact.waking_pid.push(thread.tid);
+        on.wakings.push(at, thread.tid);
         self.write_if_full(cpu);
     }
 
     /// The thread with the id `waker`, which need not be on any CPU, makes `thread` runnable.
     #[inline]
     pub fn wake_by(&mut self, waker: u32, at: u64, thread: &mut Thread) {
-        thread.last = at.max(thread.last + 1);
-        self.cpus[0].bundle.event.push(proto::FtraceEvent {
-            timestamp: thread.last,
-            pid: waker,
-            sched_blocked_reason: None,
-            sched_waking: Some(proto::SchedWaking { pid: thread.tid }),
+        thread.last = at.max(thread.last.saturating_add(1));
+        self.cpus[0].other(thread.last, waker, ftrace_event::SCHED_WAKING, |waking| {
+            waking.number(sched_waking::PID, thread.tid.into());
         });
         self.write_if_full(0);
     }
@@ -168,25 +224,17 @@ impl<W: Write> Writer<W> {
 
     #[inline]
     fn write_if_full(&mut self, cpu: usize) {
-        if self.cpus[cpu].events() >= EVENTS_PER_BUNDLE {
+        let Cpu { switches, wakings, others, .. } = &self.cpus[cpu];
+        if switches.times.len() + wakings.times.len() + others.len() >= BUNDLE_BYTES {
             self.write_bundle(cpu);
         }
     }
 
     pub(super) fn write_bundle(&mut self, cpu: usize) {
-        let on = &mut self.cpus[cpu];
-        (on.last_switch, on.last_waking) = (0, 0);
-        let mut bundle = mem::take(&mut on.bundle);
-        bundle.cpu = cpu as u32;
-        // A packed number under 128 is one byte. Threads are named elsewhere, so every name here
-        // is the table's one empty string.
-        let compact = &mut bundle.compact_sched;
-        let (switches, wakings) = (compact.switch_next_pid.len(), compact.waking_pid.len());
-        compact.switch_next_prio = vec![PRIORITY; switches];
-        compact.switch_next_comm_index = vec![0; switches];
-        compact.waking_target_cpu = vec![cpu as u32; wakings];
-        compact.waking_prio = vec![PRIORITY; wakings];
-        compact.waking_comm_index = vec![0; wakings];
-        self.packet(proto::Packet { ftrace_events: Some(bundle), ..Default::default() });
+        let mut events = mem::take(&mut self.cpus[cpu]);
+        self.frequent_packet(|fields| {
+            fields.message(packet::FTRACE_EVENTS, |bundle| events.drain(cpu as u64, bundle));
+        });
+        self.cpus[cpu] = events;
     }
 }

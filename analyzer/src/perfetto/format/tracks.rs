@@ -1,10 +1,10 @@
 //! Tracks, and the slices, marks and counter values on them.
 
 use std::io::Write;
-use std::mem;
 
-use super::proto::{self, EventType};
-use super::{Iid, SEQUENCE, Thread, Writer};
+use super::fields::Fields;
+use super::proto::{self, EventType, debug_annotation, packet, track_event};
+use super::{Iid, Thread, Writer};
 
 /// A row of the timeline, or a group of rows.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,19 +86,16 @@ impl<W: Write> Writer<W> {
     }
 
     /// Opens a slice. Slices of one track nest, and at equal times keep the order of writing.
-    #[inline]
     pub fn begin(&mut self, track: Track, at: u64, label: Label, args: &[Arg]) {
-        self.labelled(at, event(EventType::SliceBegin, track), label, args);
+        self.event(EventType::SliceBegin, track, at, |event| describe(event, label, args));
     }
 
     /// Closes the track's innermost slice.
-    #[inline]
     pub fn end(&mut self, track: Track, at: u64) {
-        self.encode(&packet(at, event(EventType::SliceEnd, track)));
+        self.event(EventType::SliceEnd, track, at, |_| {});
     }
 
     /// Writes a whole slice.
-    #[inline]
     pub fn slice(&mut self, track: Track, start: u64, end: u64, label: Label, args: &[Arg]) {
         self.begin(track, start, label, args);
         self.end(track, end.max(start));
@@ -113,58 +110,55 @@ impl<W: Write> Writer<W> {
         arrow: Option<Arrow>,
         args: &[Arg],
     ) {
-        let mut event = event(EventType::Instant, track);
-        match arrow {
-            Some(Arrow::Tail(id)) => event.flow_id = id,
-            Some(Arrow::Head(id)) => event.terminating_flow_id = id,
-            None => {}
-        }
-        self.labelled(at, event, label, args);
+        self.event(EventType::Instant, track, at, |event| {
+            describe(event, label, args);
+            match arrow {
+                Some(Arrow::Tail(id)) => event.fixed(track_event::FLOW_IDS, id),
+                Some(Arrow::Head(id)) => event.fixed(track_event::TERMINATING_FLOW_IDS, id),
+                None => {}
+            }
+        });
     }
 
     /// Sets a counter.
     pub fn count(&mut self, track: Track, at: u64, value: u64) {
-        let counter_value = Some(value.try_into().unwrap_or(i64::MAX));
-        let event = proto::TrackEvent { counter_value, ..event(EventType::Counter, track) };
-        self.encode(&packet(at, event));
+        let value = value.min(i64::MAX.cast_unsigned());
+        self.event(EventType::Counter, track, at, |event| {
+            event.number(track_event::COUNTER_VALUE, value)
+        });
     }
 
-    #[inline]
-    fn labelled(&mut self, at: u64, mut event: proto::TrackEvent, label: Label, args: &[Arg]) {
-        self.annotations.clear();
-        self.annotations.extend(args.iter().filter_map(annotation));
-        event.debug_annotations = mem::take(&mut self.annotations);
-        event.category_iid = label.category.0.into();
-        event.name_iid = label.name.0.into();
-        let packet = packet(at, event);
-        self.encode(&packet);
-        self.annotations = packet.track_event.debug_annotations;
+    #[inline(always)]
+    fn event(&mut self, kind: EventType, track: Track, at: u64, more: impl FnOnce(&mut Vec<u8>)) {
+        self.frequent_packet(|fields| {
+            fields.number(packet::TIMESTAMP, at);
+            fields.message(packet::TRACK_EVENT, |event| {
+                event.number(track_event::TYPE, kind as u64);
+                event.number(track_event::TRACK_UUID, track.0);
+                more(event);
+            });
+        });
     }
 }
 
-#[inline]
-fn event(kind: EventType, track: Track) -> proto::TrackEvent {
-    proto::TrackEvent { r#type: kind as u32, track_uuid: track.0, ..Default::default() }
-}
-
-#[inline]
-fn packet(timestamp: u64, track_event: proto::TrackEvent) -> proto::EventPacket {
-    proto::EventPacket { timestamp, trusted_packet_sequence_id: SEQUENCE, track_event }
-}
-
-#[inline]
-fn annotation(arg: &Arg) -> Option<proto::DebugAnnotation> {
-    let keyed = |key: Iid| proto::DebugAnnotation { name_iid: key.0.into(), ..Default::default() };
-    Some(match *arg {
-        Arg::Number(key, number) => {
-            proto::DebugAnnotation { uint_value: Some(number), ..keyed(key) }
-        }
-        Arg::Text(key, text) => {
-            proto::DebugAnnotation { string_value: Some(text.into()), ..keyed(key) }
-        }
-        Arg::Interned(key, text) => {
-            proto::DebugAnnotation { string_value_iid: text.0.into(), ..keyed(key) }
-        }
-        Arg::None => return None,
-    })
+#[inline(always)]
+fn describe(event: &mut Vec<u8>, label: Label, args: &[Arg]) {
+    event.number(track_event::CATEGORY_IIDS, label.category.0.into());
+    event.number(track_event::NAME_IID, label.name.0.into());
+    for &arg in args {
+        let (Arg::Number(key, _) | Arg::Text(key, _) | Arg::Interned(key, _)) = arg else {
+            continue;
+        };
+        event.message(track_event::DEBUG_ANNOTATIONS, |fields| {
+            fields.number(debug_annotation::NAME_IID, key.0.into());
+            match arg {
+                Arg::Number(_, number) => fields.number(debug_annotation::UINT_VALUE, number),
+                Arg::Text(_, text) => fields.bytes(debug_annotation::STRING_VALUE, text.as_bytes()),
+                Arg::Interned(_, text) => {
+                    fields.number(debug_annotation::STRING_VALUE_IID, text.0.into())
+                }
+                Arg::None => {}
+            }
+        });
+    }
 }
