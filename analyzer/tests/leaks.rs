@@ -263,6 +263,19 @@ fn a_series_of_dumps_shows_growth_a_plateau_or_turnover() {
 }
 
 #[test]
+fn two_dumps_of_one_moment_are_no_plateau() {
+    let taken_at = |last_ms: i64| {
+        let dumps = [(0, 20), (1000, 30), (2000, 40), (last_ms, 40)].map(|(ms, end)| {
+            let mut dump = workers(10..end);
+            dump[0].taken = Some(ms * 1_000_000);
+            dump
+        });
+        joined(dumps).0
+    };
+    assert_eq!([taken_at(2005), taken_at(3000)], [Likely, Suspect]);
+}
+
+#[test]
 fn ids_are_joined_only_within_one_process() {
     let fleet = judge([workers(10..20), workers(10..40)], Assume::Different);
     assert_eq!((fleet.processes, worker(&fleet), fleet.groups[0].processes), (2, (Suspect, 40), 2));

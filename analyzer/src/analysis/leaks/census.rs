@@ -27,6 +27,8 @@ pub struct Census {
     pub(super) members: Vec<Member>,
     /// See [`Dump::addresses`](crate::decode::dump::Dump::addresses).
     pub(super) addresses: Vec<u64>,
+    /// In a trace, how many goroutines of each function ended.
+    pub(super) ended: foldhash::HashMap<Arc<str>, u64>,
 }
 
 /// The kinds of input.
@@ -79,6 +81,8 @@ pub(super) struct Population {
     pub distinct_ages: usize,
     /// In a trace, what they and their siblings did.
     pub history: Option<History>,
+    /// If all were started after a trace in which none stayed here: how many like them ended in it.
+    pub ended_before: u64,
 }
 
 impl Population {
@@ -107,6 +111,7 @@ impl Population {
             waited: None,
             distinct_ages: 0,
             history: None,
+            ended_before: 0,
         }
     }
 }

@@ -78,6 +78,7 @@ impl Census {
             populations,
             members,
             addresses: dump.addresses,
+            ended: HashMap::default(),
         }
     }
 }

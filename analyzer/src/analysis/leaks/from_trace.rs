@@ -85,12 +85,18 @@ impl Leaks {
         }
         let waits =
             populations.iter().any(|p| p.count > 0 && !p.is_main && p.site.wait != Wait::Running);
-        let is_brief = span < if waits { SHORTEST_TRACE } else { Nanos(SHORTEST_TRACE.0 / 10) };
-        let ended = world.started.and_then(|started| i64::try_from(started.as_nanosecond()).ok());
+        let ended = self.finished.iter().filter(|(_, finished)| !finished.lifetimes.is_empty());
+        let ended = ended
+            .map(|(name, finished)| (world.symbols.name(name).clone(), finished.lifetimes.count()));
+        let ended: HashMap<_, _> =
+            ended.filter(|(function, _)| !naming::is_system(function)).collect();
+        // However quick a test was, it has not leaked if it did something and nothing waits.
+        let is_brief = span < SHORTEST_TRACE && (waits || ended.is_empty());
+        let started = world.started.and_then(|started| i64::try_from(started.as_nanosecond()).ok());
         Census {
             name: String::new(),
             kind: Kind::Trace,
-            taken: ended.map(|started| started.saturating_add_unsigned(end.0)),
+            taken: started.map(|started| started.saturating_add_unsigned(end.0)),
             saved: None,
             damage: None,
             too_short: match () {
@@ -100,6 +106,7 @@ impl Leaks {
             populations,
             members,
             addresses: Vec::new(),
+            ended,
         }
     }
 

@@ -126,10 +126,12 @@ fn split_off(now: &mut Census, index: usize, proof: Proof) -> usize {
 fn adopt_histories(now: &mut Census, trace: &Census) {
     let mut shared = HashMap::<(u32, u32), u64>::default();
     let mut remaining = vec![0; trace.populations.len()];
+    let mut all_new = vec![true; now.populations.len()];
     for (member, twin) in now.paired(trace) {
         if let Some(twin) = twin {
             *shared.entry((member.population, twin.population)).or_default() += 1;
             remaining[twin.population as usize] += 1;
+            all_new[member.population as usize] = false;
         }
     }
     let places = by_place(trace);
@@ -137,7 +139,12 @@ fn adopt_histories(now: &mut Census, trace: &Census) {
         let overlap = |&&theirs: &&usize| shared.get(&(index as u32, theirs as u32)).copied();
         let best =
             places.get(&population.site.place()).and_then(|at| at.iter().max_by_key(overlap));
-        let Some(&best) = best else { continue };
+        let Some(&best) = best else {
+            let ended =
+                population.site.function.as_ref().and_then(|function| trace.ended.get(function));
+            population.ended_before = ended.filter(|_| all_new[index]).copied().unwrap_or(0);
+            continue;
+        };
         let traced = &trace.populations[best];
         // If those that looked overdue have ended since, the trace was too short to judge them.
         let history = traced.history.as_ref();

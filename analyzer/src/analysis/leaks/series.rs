@@ -139,14 +139,7 @@ impl<'a> Points<'a> {
         let alike = |point: &&Census| point.kind == latest.kind || point.kind == Kind::Dump;
         let lacking = points.iter().filter(|point| alike(point)).count() < 2;
         points.retain(|point| alike(point) || lacking && point.kind == Kind::Trace);
-        // A leak profile with stacks is taken right after a plain dump: one moment, not two.
-        if let [.., plain, marked] = points[..]
-            && is_marked(marked)
-            && !is_marked(plain)
-            && points.len() > 2
-        {
-            points.remove(points.len() - 2);
-        }
+        merge_moments(&mut points);
         let [first, .., _] = points[..] else {
             return Self { tallies: Vec::new(), span: None, span_inferred: false, ids: None };
         };
@@ -182,6 +175,24 @@ impl<'a> Points<'a> {
             span_inferred: self.span_inferred,
         })
     }
+}
+
+/// Drops each census that the next repeats, as a leak profile does the dump just before it. The
+/// pair would look like a plateau.
+fn merge_moments(points: &mut Vec<&Census>) {
+    let times = |time: fn(&Census) -> Option<i64>| {
+        let times: Vec<_> =
+            points.iter().map(|point| time(point).map(i128::from)).collect::<Option<_>>()?;
+        let span = times.last()? - times.first()?;
+        (times.is_sorted() && span >= Nanos::millis(500).0.into()).then_some((times, span))
+    };
+    let known = times(|census| census.taken).or_else(|| times(|census| census.saved));
+    let repeats = |at: usize| match &known {
+        Some((times, span)) => (times[at + 1] - times[at]) * 4 * (times.len() as i128) < *span,
+        None => is_marked(points[at + 1]) && !is_marked(points[at]),
+    };
+    let is_kept = |&at: &usize| at == 0 || at + 1 == points.len() || !repeats(at);
+    *points = (0..points.len()).filter(is_kept).map(|at| points[at]).collect();
 }
 
 fn is_marked(census: &Census) -> bool {

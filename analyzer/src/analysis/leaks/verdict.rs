@@ -237,6 +237,12 @@ impl Case<'_> {
         if let Some(life) = self.history.and_then(|history| self.life_in_trace(history)) {
             return Some(life);
         }
+        let ended = self.population.ended_before;
+        if ended >= count.saturating_mul(4) {
+            return Some(format!(
+                "in flight: started after the trace, in which {ended} like them ended"
+            ));
+        }
         match site.wait {
             Wait::Running if *count <= ORDINARY => Some("running, or ready to run".into()),
             Wait::Sleep

@@ -245,6 +245,12 @@ impl LeaksView {
     fn sources(&self) -> Option<String> {
         let mut names: Vec<_> = self.inputs.iter().map(|input| &*input.name).collect();
         names.dedup();
+        while let Some((folder, _)) = names.first().and_then(|name| name.split_once('/'))
+            && let Some(rest) =
+                names.iter().map(|name| name.strip_prefix(folder)?.strip_prefix('/')).collect()
+        {
+            names = rest;
+        }
         match (self.inputs.len(), self.processes) {
             (..=1, _) => None,
             (count, 1) if names.len() == 1 || names.len() > 6 => {
