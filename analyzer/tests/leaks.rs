@@ -174,6 +174,32 @@ fn requests_in_flight_are_healthy_and_those_left_among_them_are_not() {
 }
 
 #[test]
+fn slow_requests_are_healthy_as_soon_as_the_first_have_ended() {
+    let mut program = spawning(100, 20, "select");
+    (0..5).for_each(|n| program.serve(n * 20 + 1900, 10 + n, "GoDestroy".into()));
+    assert_eq!(program.worker(2000), (Healthy, 95));
+}
+
+#[test]
+fn workers_left_by_many_requests_leak_but_not_those_of_one_starter() {
+    let (mut requests, mut starter) = (Program::default(), Program::default());
+    starter.by_main(0, "GoCreate g=2 start_stack=main.startPool".into());
+    for n in 0..8 {
+        requests.request(n * 10, 10 + n, "chan receive");
+        starter.run(
+            n * 10,
+            2,
+            format!("GoCreate g={} start_stack=main.worker stack=main.startPool:3", 10 + n),
+        );
+        starter.steps.push((n * 10, vec![block("sleep")]));
+        starter.run(n * 10, 10 + n, block("chan receive"));
+        starter.steps.push((n * 10 + 5, vec!["GoUnblock g=2".into()]));
+    }
+    starter.run(80, 2, "GoDestroy".into());
+    assert_eq!([requests.worker(2000), starter.worker(2000)], [(Likely, 8), (Suspect, 8)]);
+}
+
+#[test]
 fn one_sender_stranded_while_its_siblings_finished_is_likely() {
     let program = |start: fn(&mut Program, u64, u64, &str), reason| {
         let mut program = Program::default();

@@ -65,7 +65,8 @@ pub struct History {
 #[derive(Clone, Debug, Default)]
 pub struct Arrivals {
     pub count: u64,
-    /// On how many occasions.
+    /// By how many creators, and on how many occasions.
+    pub creators: u64,
     pub occasions: u64,
     /// At how many separate times.
     pub waves: u64,
@@ -88,6 +89,12 @@ impl History {
             && finished.lifetimes.count_from(horizon.0 / 2) * 4 > older_than(horizon) as u64
         {
             horizon += Nanos(horizon.0 / 2);
+        }
+        // So is every age, once the first cohort has ended at about the oldest survivor's.
+        let oldest = born.first().and_then(|first| first.born).map(|born| span - born);
+        if let Some(oldest) = oldest.filter(|age| finished.lifetimes.count_from(age.0 / 5 * 4) >= 3)
+        {
+            horizon = horizon.max(oldest + Nanos(1));
         }
         let overdue = &born[..older_than(horizon)];
         let half = Nanos((span - horizon).0 / 2);
@@ -158,6 +165,7 @@ impl Arrivals {
         }
         occasions.sort_unstable();
         occasions.dedup();
+        arrivals.creators = occasions.chunk_by(|a, b| a.0 == b.0).count() as u64;
         arrivals.occasions += occasions.len() as u64;
         arrivals
     }

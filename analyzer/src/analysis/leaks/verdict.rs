@@ -189,7 +189,9 @@ impl Case<'_> {
             && stranded.count > 0
             && history.finished > 0
             && history.woke < history.count;
-        let again = stranded.repeats() >= if history.finished > 0 { 3 } else { 5 }
+        // One goroutine that starts a pool and ends has not left it behind.
+        let again = stranded.creators.min(stranded.waves)
+            >= if history.finished > 0 { 3 } else { 5 }
             && !history.is_at_work()
             && !self.is_napping(history)
             && !matches!(wait, Wait::Syscall | Wait::External);
