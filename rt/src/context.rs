@@ -292,11 +292,7 @@ impl Case for Done<'_> {
     unsafe fn enlist(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>, gate: &Gate) -> bool {
         !self.as_mut().is_due(cx)
             // SAFETY: our caller's promise.
-            && self.project().wait.as_pin_mut().is_none_or(|wait| unsafe { wait.enlist(cx, gate) })
-    }
-
-    fn stay(self: Pin<&mut Self>, cx: &task::Context<'_>) -> bool {
-        self.project().wait.as_pin_mut().is_none_or(|wait| wait.stay(cx))
+            && self.project().wait.as_pin_mut().is_none_or(|wait| unsafe { wait.enlist(gate) })
     }
 
     #[inline]

@@ -5,6 +5,7 @@ mod by_hand;
 
 use std::future::ready;
 use std::sync::Arc;
+use std::task::Poll;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -172,12 +173,20 @@ fn a_select_does_not_pair_with_itself() {
 #[test]
 fn a_select_keeps_its_turn_when_polled_again() {
     let (tx, rx) = chan::unbuffered();
-    let mut select = waiting(async { select!(value = rx.recv() => value) });
-    let later = waiting(rx.recv());
-    assert_eq!(select.poll(), None);
-    tx.try_send(1).unwrap();
-    assert!(!later.is_woken());
-    assert_eq!(select.finish(), Some(1));
+    block_on(async {
+        let mut select = std::pin::pin!(async { select!(value = rx.recv() => value) });
+        let mut later = std::pin::pin!(rx.recv());
+        std::future::poll_fn(|cx| {
+            let polls =
+                [select.as_mut().poll(cx), later.as_mut().poll(cx), select.as_mut().poll(cx)];
+            assert!(polls.iter().all(Poll::is_pending));
+            Poll::Ready(())
+        })
+        .await;
+        let sender = go(async move { tx.send(1).await });
+        assert_eq!(select.await, Some(1));
+        sender.await.unwrap().unwrap();
+    });
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod hog;
 mod leak;
 pub mod mutex;
+mod net;
 pub mod pingpong;
 pub mod select;
 mod steal;
@@ -49,6 +50,7 @@ scenarios! {
     "syscall" syscall "Blocking calls hand their Ps to other threads",
     "mutex" mutex "A hundred goroutines queue for a lock that another holds while it sleeps",
     "select" select "One receiver selects over four busy channels",
+    "net" net "Clients talk to an echo server on loopback, through the netpoller",
     "stop-the-world" stop_the_world "Snapshots pause every goroutine, and GOMAXPROCS changes",
     "leak" leak "Requests strand goroutines, and two transfers deadlock, beside a healthy pool",
 }

@@ -25,9 +25,6 @@ pub trait Case {
     /// `gate` must stay in place until `withdraw` is called or the case is dropped.
     unsafe fn enlist(self: Pin<&mut Self>, cx: &mut Context<'_>, gate: &Gate) -> bool;
 
-    /// Keeps an enlisted case's turn, to wake `cx`. Returns false if it has left its queue.
-    fn stay(self: Pin<&mut Self>, cx: &Context<'_>) -> bool;
-
     /// Leaves the queue, and returns whether the case was served.
     fn withdraw(self: Pin<&mut Self>) -> bool;
 }
@@ -61,15 +58,11 @@ macro_rules! queued_case {
             #[inline]
             unsafe fn enlist(
                 self: Pin<&mut Self>,
-                cx: &mut Context<'_>,
+                _: &mut Context<'_>,
                 gate: &$crate::wait::Gate,
             ) -> bool {
                 // SAFETY: our caller's promise.
-                unsafe { self.project().wait.enlist(cx, gate) }
-            }
-
-            fn stay(self: Pin<&mut Self>, cx: &Context<'_>) -> bool {
-                self.project().wait.stay(cx)
+                unsafe { self.project().wait.enlist(gate) }
             }
 
             #[inline]
@@ -117,10 +110,6 @@ impl<F: Future> Case for Polled<F> {
         true
     }
 
-    fn stay(self: Pin<&mut Self>, _: &Context<'_>) -> bool {
-        false
-    }
-
     fn withdraw(self: Pin<&mut Self>) -> bool {
         false
     }
@@ -154,8 +143,6 @@ pub trait Cases {
     ///
     /// As for [`Case::enlist`].
     unsafe fn enlist(self: Pin<&mut Self>, cx: &mut Context<'_>, gate: &Gate) -> bool;
-    /// Whether every case keeps its turn.
-    fn stay(self: Pin<&mut Self>, cx: &Context<'_>) -> bool;
     /// Withdraws every case, and returns the index of the one that was served.
     fn withdraw(self: Pin<&mut Self>) -> Option<u32>;
 }
@@ -209,11 +196,6 @@ impl<A: Case, B: Cases> Cases for List<A, B> {
         unsafe { (!*this.enabled || this.case.enlist(cx, gate)) && this.rest.enlist(cx, gate) }
     }
 
-    fn stay(self: Pin<&mut Self>, cx: &Context<'_>) -> bool {
-        let this = self.project();
-        (!*this.enabled || this.case.stay(cx)) && this.rest.stay(cx)
-    }
-
     #[inline]
     fn withdraw(self: Pin<&mut Self>) -> Option<u32> {
         let this = self.project();
@@ -245,11 +227,6 @@ impl Cases for () {
 
     #[inline]
     unsafe fn enlist(self: Pin<&mut Self>, _: &mut Context<'_>, _: &Gate) -> bool {
-        true
-    }
-
-    #[inline]
-    fn stay(self: Pin<&mut Self>, _: &Context<'_>) -> bool {
         true
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 
 use super::Cases;
-use crate::wait::scheduler::{self, Site, Timer, WaitReason};
+use crate::wait::scheduler::{self, Site, Timer, WaitReason, Waiter};
 use crate::wait::{Gate, is_last_poll, yield_to_canceller};
 
 /// What ends a `select!` in which no case is ready.
@@ -78,7 +78,8 @@ pin_project! {
         #[pin]
         cases: C,
         gate: Gate,
-        enlisted: bool,
+        // While the cases are enlisted, the cell of the goroutine that the gate wakes, or 0.
+        enlisted: Option<usize>,
         fallback: F,
         site: Site,
         #[pin]
@@ -94,8 +95,8 @@ impl<C: Cases, F: Fallback> Select<C, F> {
         const { assert!(C::LEN <= u64::BITS, "select! takes at most 64 cases") };
         Self {
             cases,
-            gate: Gate::default(),
-            enlisted: false,
+            gate: Gate::new(),
+            enlisted: None,
             fallback,
             site: Location::caller(),
             pinned: std::marker::PhantomPinned,
@@ -110,19 +111,19 @@ impl<C: Cases, F: Fallback> Future for Select<C, F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let (mut cases, gate, site) = (this.cases, &*this.gate, *this.site);
-        let keeps_its_turn = if *this.enlisted {
+        let mut waits = if let Some(cell) = *this.enlisted {
+            // Polled for another future's sake, a select keeps its place in the queues if it can.
             gate.is_open()
                 && cases.only_queues()
+                && scheduler::wakes_cell(cx, cell)
                 && !is_last_poll()
                 && !this.fallback.is_due(cx)
-                && cases.as_mut().stay(cx)
         } else {
             ready!(scheduler::poll_preempt(cx, site));
             false
         };
-        let mut waits = keeps_its_turn;
         while !waits {
-            let served = std::mem::take(this.enlisted).then(|| cases.as_mut().withdraw()).flatten();
+            let served = this.enlisted.take().and_then(|_| cases.as_mut().withdraw());
             let mut untried = served.map_or(cases.enabled(), |index| 1 << index);
             while untried != 0 {
                 if let Poll::Ready(taken) = cases.as_mut().attempt(draw(&mut untried), cx) {
@@ -135,14 +136,24 @@ impl<C: Cases, F: Fallback> Future for Select<C, F> {
             if is_last_poll() {
                 return yield_to_canceller(cx);
             }
-            gate.reopen();
-            *this.enlisted = true;
-            // SAFETY: the gate is pinned with the cases, and dropped after them.
-            waits = unsafe { cases.as_mut().enlist(cx, gate) };
+            if cases.enabled() == 0 {
+                // It leaves no waker behind, which is what proves it stuck.
+                scheduler::waiting(
+                    if F::EXISTS { WaitReason::Select } else { WaitReason::Forever },
+                    site,
+                    0,
+                );
+                return Poll::Pending;
+            }
+            let waiter = Waiter::new(cx);
+            *this.enlisted = Some(waiter.cell());
+            // SAFETY: no case is enlisted. The gate is pinned with the cases, and dropped after them.
+            waits = unsafe {
+                gate.open(waiter);
+                cases.as_mut().enlist(cx, gate)
+            };
         }
-        let endless = cases.enabled() == 0 && !F::EXISTS;
-        let reason = if endless { WaitReason::Forever } else { WaitReason::Select };
-        scheduler::waiting(reason, site, 0);
+        scheduler::waiting(WaitReason::Select, site, 0);
         Poll::Pending
     }
 }

@@ -4,9 +4,10 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, ready};
 
-use super::queue::{End, Gate, Phase, Queue, Record, Wakes};
+use super::queue::{End, Gate, Owner, Phase, Queue, Record};
 use super::scheduler::{self, Site, WaitReason, Waiter};
 use super::spin_lock::SpinLock;
+use super::wakes::Wakes;
 use super::{is_last_poll, yield_to_canceller};
 
 /// What trying an [`Operation`] came to.
@@ -77,7 +78,7 @@ pub(crate) struct Wait<O: Operation> {
 }
 
 impl<O: Operation> Wait<O> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(operation: O, parcel: O::Parcel, site: Site) -> Self {
         Self { operation, site, record: Record::new(parcel) }
     }
@@ -105,11 +106,11 @@ impl<O: Operation> Wait<O> {
     fn without_lock(&self, phase: Phase) -> Option<O::Output> {
         let output = match phase {
             // SAFETY: an idle record is ours.
-            Phase::Idle => self.operation.shortcut(unsafe { &mut self.record.body().parcel }),
+            Phase::Idle => self.operation.shortcut(unsafe { self.record.parcel() }),
             Phase::Served => {
                 self.record.set_phase(Phase::Idle);
                 // SAFETY: so is a served one.
-                self.operation.resume(unsafe { &mut self.record.body().parcel })
+                self.operation.resume(unsafe { self.record.parcel() })
             }
             Phase::Queued => None,
             Phase::Finished => finished(),
@@ -124,12 +125,12 @@ impl<O: Operation> Wait<O> {
         if phase == Phase::Queued {
             return self.poll_queued(cx);
         }
-        let mut waiter = foreign_waiter(cx);
+        let foreign = foreign_waiter(cx);
         let mut wakes = Wakes::default();
         let mut state = self.operation.lock().lock();
         // SAFETY: the record is idle, so ours.
-        let body = unsafe { self.record.body() };
-        match self.operation.attempt(&mut state, &mut body.parcel, &mut wakes) {
+        let parcel = unsafe { self.record.parcel() };
+        match self.operation.attempt(&mut state, parcel, &mut wakes) {
             Attempt::Done(output) => {
                 drop(state);
                 self.record.set_phase(Phase::Finished);
@@ -141,9 +142,9 @@ impl<O: Operation> Wait<O> {
                 yield_to_canceller(cx)
             }
             Attempt::Blocked(end) => {
-                body.waiter = waiter.take().or_else(|| Some(Waiter::new(cx)));
+                let owner = Owner::Alone(foreign.unwrap_or_else(|| Waiter::new(cx)));
                 // SAFETY: the record is idle and pinned, and `Drop` unlinks it.
-                unsafe { O::queue(&mut state).link(&self.record, end, None) };
+                unsafe { O::queue(&mut state).link(&self.record, end, owner) };
                 let object = state.object();
                 drop(state);
                 scheduler::waiting(self.operation.reason(), self.site, object);
@@ -167,14 +168,16 @@ impl<O: Operation> Wait<O> {
 
     /// If still queued, has `cx` woken from now on, and gives the id of what is waited for.
     fn rewake_by(&self, cx: &Context<'_>) -> Option<u64> {
-        // Declared first, so that the waiter that it ends up with is dropped after the lock.
-        let mut waiter = Some(Waiter::new(cx));
+        let waiter = Waiter::new(cx);
         let mut state = self.operation.lock().lock();
-        (self.record.phase() == Phase::Queued).then(|| {
-            // SAFETY: it is queued and we hold the lock.
-            std::mem::swap(unsafe { &mut self.record.body().waiter }, &mut waiter);
-            state.object()
-        })
+        if self.record.phase() != Phase::Queued {
+            return None;
+        }
+        // SAFETY: a queued record is in this queue.
+        let replaced = unsafe { O::queue(&mut state).hand_to(&self.record, waiter) };
+        let object = state.object();
+        drop((state, replaced));
+        Some(object)
     }
 
     /// Leaves the queue if still in it. The record is ours afterwards, and may have been served.
@@ -183,17 +186,17 @@ impl<O: Operation> Wait<O> {
         if self.record.phase() == Phase::Queued {
             let mut wakes = Wakes::default();
             let mut state = self.operation.lock().lock();
-            if self.record.phase() == Phase::Queued {
+            let owner = (self.record.phase() == Phase::Queued).then(|| {
                 // SAFETY: a queued record is in this queue.
-                unsafe { O::queue(&mut state).unlink(NonNull::from(&self.record)) };
+                let owner = unsafe { O::queue(&mut state).unlink(NonNull::from(&self.record)) };
                 self.record.set_phase(Phase::Idle);
                 self.operation.left(&mut state, &mut wakes);
-            }
+                owner
+            });
             drop(state);
+            drop(owner);
             wakes.deliver(None);
         }
-        // SAFETY: it is not queued. Dropping the waiter now keeps `link` from doing so under a lock.
-        unsafe { self.record.body().waiter = None };
         self.record.phase()
     }
 
@@ -202,7 +205,7 @@ impl<O: Operation> Wait<O> {
         let this = self.into_ref().get_ref();
         this.abandon();
         // SAFETY: a finished record is ours, and the result borrows `self` mutably.
-        unsafe { &mut this.record.body().parcel }
+        unsafe { this.record.parcel() }
     }
 
     #[inline(never)]
@@ -211,7 +214,7 @@ impl<O: Operation> Wait<O> {
         self.record.set_phase(Phase::Finished);
         if phase == Phase::Served {
             // SAFETY: the record is no longer queued.
-            self.operation.undo(unsafe { &mut self.record.body().parcel });
+            self.operation.undo(unsafe { self.record.parcel() });
         }
     }
 }
@@ -226,7 +229,7 @@ impl<O: Selectable> Wait<O> {
             return Poll::Ready(output);
         }
         // SAFETY: the record is idle, so ours.
-        let parcel = unsafe { &mut self.record.body().parcel };
+        let parcel = unsafe { self.record.parcel() };
         let Some(output) = try_now(&self.operation, parcel, self.site) else {
             return Poll::Pending;
         };
@@ -238,23 +241,15 @@ impl<O: Selectable> Wait<O> {
     ///
     /// `gate` must stay in place until `withdraw` is called or `self` is dropped.
     #[inline]
-    pub(crate) unsafe fn enlist(self: Pin<&mut Self>, cx: &Context<'_>, gate: &Gate) -> bool {
+    pub(crate) unsafe fn enlist(self: Pin<&mut Self>, gate: &Gate) -> bool {
         assert!(self.record.phase() == Phase::Idle, "a case is enlisted once");
-        let mut waiter = foreign_waiter(cx);
         let mut state = self.operation.lock().lock();
         if self.operation.is_ready(&mut state, gate) {
             return false;
         }
         // SAFETY: the record is idle and pinned, `Drop` unlinks it, and the caller keeps the gate.
-        unsafe {
-            self.record.body().waiter = waiter.take().or_else(|| Some(Waiter::new(cx)));
-            O::queue(&mut state).link(&self.record, End::Back, Some(gate));
-        }
+        unsafe { O::queue(&mut state).link(&self.record, End::Back, Owner::Select(gate.into())) };
         true
-    }
-
-    pub(crate) fn stay(self: Pin<&mut Self>, cx: &Context<'_>) -> bool {
-        self.rewake_by(cx).is_some()
     }
 
     #[inline]

@@ -13,14 +13,16 @@ pub(crate) mod scheduler;
 mod signal;
 mod spin_lock;
 mod thread;
+mod wakes;
 mod weak_list;
 
 pub(crate) use cancel::{give_up, is_last_poll, yield_to_canceller};
 pub(crate) use future::{Attempt, Operation, Selectable, Wait, try_now};
 pub(crate) use map::map;
 pub use queue::Gate;
-pub(crate) use queue::{End, Queue, Wakes};
+pub(crate) use queue::{End, Queue};
 pub(crate) use signal::{Condition, Signal, Until};
 pub(crate) use spin_lock::SpinLock;
 pub(crate) use thread::block_thread;
+pub(crate) use wakes::Wakes;
 pub(crate) use weak_list::push_weak;

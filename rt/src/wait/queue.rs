@@ -4,11 +4,13 @@
 //! nothing of what is waited for: that travels in each record's parcel.
 
 use std::marker::PhantomPinned;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use super::model::Ordering::{Acquire, Relaxed, Release};
 use super::model::{AtomicBool, AtomicU8, UnsafeCell};
-use super::scheduler::{Site, Waiter};
+use super::scheduler::Waiter;
+use super::wakes::Wakes;
 
 /// Where a record is in its life, which decides who may touch it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,16 +26,29 @@ pub(super) enum Phase {
 }
 
 /// Shared by the records of one `select!`. Whoever shuts it serves one of them; the rest are void.
-#[derive(Debug, Default)]
 pub struct Gate {
-    /// Relaxed: it only picks a winner. The parcel is published by the record's phase.
+    /// Relaxed: it only picks a winner. The records' locks and phases order everything else.
     shut: AtomicBool,
+    /// The select's while none of its records is queued; otherwise for whoever shuts the gate.
+    waiter: UnsafeCell<Option<Waiter>>,
 }
 
+// SAFETY: the waiter belongs to one thread at a time, as stated above.
+unsafe impl Sync for Gate {}
+
 impl Gate {
-    /// Call only while no queued record refers to the gate.
     #[inline]
-    pub(crate) fn reopen(&self) {
+    pub(crate) fn new() -> Self {
+        Self { shut: AtomicBool::new(false), waiter: UnsafeCell::new(None) }
+    }
+
+    /// # Safety
+    ///
+    /// No queued record may refer to the gate.
+    #[inline]
+    pub(crate) unsafe fn open(&self, waiter: Waiter) {
+        // SAFETY: so nobody else can reach it.
+        self.waiter.with_mut(|slot| unsafe { *slot = Some(waiter) });
         self.shut.store(false, Relaxed);
     }
 
@@ -42,9 +57,12 @@ impl Gate {
         !self.shut.load(Relaxed)
     }
 
+    /// The waiter, for the first to come. Call it for a record that is still `Queued`.
     #[inline]
-    fn shut(&self) -> bool {
-        !self.shut.swap(true, Relaxed)
+    fn shut(&self) -> Option<Waiter> {
+        let first = !self.shut.swap(true, Relaxed);
+        // SAFETY: we shut the gate, and the select waits for our record before it opens it again.
+        first.then(|| self.waiter.with_mut(|waiter| unsafe { (*waiter).take() }))?
     }
 }
 
@@ -52,32 +70,39 @@ type Link<P> = Option<NonNull<Record<P>>>;
 
 pub(super) struct Record<P> {
     phase: AtomicU8,
-    body: UnsafeCell<Body<P>>,
+    parcel: UnsafeCell<P>,
+    /// Initialised exactly while linked. Most operations never wait, and moving a future with these
+    /// words freshly written costs more than its atomic operation.
+    place: UnsafeCell<MaybeUninit<Place<P>>>,
     /// Queues point at it.
     _pinned: PhantomPinned,
 }
 
-pub(super) struct Body<P> {
+struct Place<P> {
     previous: Link<P>,
     next: Link<P>,
-    gate: Option<NonNull<Gate>>,
-    pub(super) waiter: Option<Waiter>,
-    pub(super) parcel: P,
+    owner: Owner,
 }
 
-// SAFETY: the phase gives the body to one thread at a time, and the links are only followed under
+/// Who is woken when a record is served.
+pub(super) enum Owner {
+    Alone(Waiter),
+    Select(NonNull<Gate>),
+}
+
+// SAFETY: the phase gives the cells to one thread at a time, and the links are only followed under
 // the queue's lock.
 unsafe impl<P: Send> Send for Record<P> {}
 // SAFETY: as above.
 unsafe impl<P: Send> Sync for Record<P> {}
 
 impl<P> Record<P> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(parcel: P) -> Self {
-        let body = Body { previous: None, next: None, gate: None, waiter: None, parcel };
         Self {
             phase: AtomicU8::new(Phase::Idle as u8),
-            body: UnsafeCell::new(body),
+            parcel: UnsafeCell::new(parcel),
+            place: UnsafeCell::new(MaybeUninit::uninit()),
             _pinned: PhantomPinned,
         }
     }
@@ -100,12 +125,12 @@ impl<P> Record<P> {
 
     /// # Safety
     ///
-    /// The [`Phase`] must give the caller the record, and no other borrow of the body may be alive.
+    /// The [`Phase`] must give the caller the record, and no other borrow of the parcel may be alive.
     #[inline]
     #[expect(clippy::mut_from_ref)]
-    pub(super) unsafe fn body(&self) -> &mut Body<P> {
+    pub(super) unsafe fn parcel(&self) -> &mut P {
         // SAFETY: the caller's promise.
-        self.body.with_mut(|body| unsafe { &mut *body })
+        self.parcel.with_mut(|parcel| unsafe { &mut *parcel })
     }
 }
 
@@ -118,7 +143,7 @@ pub(crate) enum End {
 }
 
 /// Invariant: each linked record is `Queued`, and it and its gate stay alive and in place until it is
-/// unlinked. So `&mut Queue`, which takes the lock, gives the right to all their bodies.
+/// unlinked. So `&mut Queue`, which takes the lock, gives the right to all their cells.
 pub(crate) struct Queue<P> {
     front: Link<P>,
     back: Link<P>,
@@ -129,11 +154,11 @@ unsafe impl<P: Send> Send for Queue<P> {}
 
 /// # Safety
 ///
-/// The record is linked into a queue that the caller holds, and no other borrow of its body is alive.
+/// The record is linked into a queue that the caller holds, and its place is not borrowed.
 #[inline]
-unsafe fn body<'a, P>(record: NonNull<Record<P>>) -> &'a mut Body<P> {
+unsafe fn place<'a, P>(record: NonNull<Record<P>>) -> &'a mut Place<P> {
     // SAFETY: the queue's invariant.
-    unsafe { record.as_ref().body() }
+    unsafe { record.as_ref().place.with_mut(|place| (*place).assume_init_mut()) }
 }
 
 impl<P> Queue<P> {
@@ -152,10 +177,9 @@ impl<P> Queue<P> {
 
     /// # Safety
     ///
-    /// The record is `Idle` and has a waiter. It and the gate must stay in place until it is no
-    /// longer `Queued`.
+    /// The record is `Idle`. It and any gate must stay in place until it is no longer `Queued`.
     #[inline]
-    pub(super) unsafe fn link(&mut self, record: &Record<P>, end: End, gate: Option<&Gate>) {
+    pub(super) unsafe fn link(&mut self, record: &Record<P>, end: End, owner: Owner) {
         let link = Some(NonNull::from(record));
         let (previous, next) = match end {
             End::Back => (self.back, None),
@@ -163,8 +187,7 @@ impl<P> Queue<P> {
         };
         // SAFETY: an idle record is its caller's, and the neighbours are ours.
         unsafe {
-            let body = record.body();
-            (body.previous, body.next, body.gate) = (previous, next, gate.map(NonNull::from));
+            record.place.with_mut(|place| _ = (*place).write(Place { previous, next, owner }));
             self.point(previous, link, next, link);
         }
         record.set_phase(Phase::Queued);
@@ -176,12 +199,23 @@ impl<P> Queue<P> {
     ///
     /// The record is linked into this queue.
     #[inline]
-    pub(super) unsafe fn unlink(&mut self, record: NonNull<Record<P>>) {
-        // SAFETY: it and its neighbours are ours.
+    pub(super) unsafe fn unlink(&mut self, record: NonNull<Record<P>>) -> Owner {
+        // SAFETY: it and its neighbours are ours, and its place counts as empty from here on.
         unsafe {
-            let Body { previous, next, .. } = *body(record);
+            let Place { previous, next, owner } = std::ptr::read(place(record));
             self.point(previous, next, next, previous);
+            owner
         }
+    }
+
+    /// Gives a record another owner, and returns the one it had.
+    ///
+    /// # Safety
+    ///
+    /// The record is linked into this queue.
+    pub(super) unsafe fn hand_to(&mut self, record: &Record<P>, waiter: Waiter) -> Owner {
+        // SAFETY: the caller's promise.
+        std::mem::replace(unsafe { &mut place(record.into()).owner }, Owner::Alone(waiter))
     }
 
     /// Makes `after` follow `left`, and `before` precede `right`, where `None` is the queue's end.
@@ -189,13 +223,13 @@ impl<P> Queue<P> {
     unsafe fn point(&mut self, left: Link<P>, after: Link<P>, right: Link<P>, before: Link<P>) {
         // SAFETY: the callers pass linked records.
         unsafe {
-            *left.map_or(&mut self.front, |left| &mut body(left).next) = after;
-            *right.map_or(&mut self.back, |right| &mut body(right).previous) = before;
+            *left.map_or(&mut self.front, |left| &mut place(left).next) = after;
+            *right.map_or(&mut self.back, |right| &mut place(right).previous) = before;
         }
     }
 
     /// Serves the first wait that is not void: lets `fill` use its parcel, and has it woken.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn serve<R>(
         &mut self,
         wakes: &mut Wakes,
@@ -206,14 +240,15 @@ impl<P> Queue<P> {
             // SAFETY: it is linked. It stays ours until its phase changes, which we do last, as its
             // future may then free it.
             unsafe {
-                self.unlink(record);
-                let body = body(record);
-                let live = body.gate.is_none_or(|gate| gate.as_ref().shut());
+                let waiter = match self.unlink(record) {
+                    Owner::Alone(waiter) => Some(waiter),
+                    Owner::Select(gate) => gate.as_ref().shut(),
+                };
                 let phase = &(*record.as_ptr()).phase;
-                if live {
-                    let result = fill(&mut body.parcel);
-                    wakes.push(body.waiter.take());
+                if let Some(waiter) = waiter {
+                    let result = fill(record.as_ref().parcel());
                     phase.store(Phase::Served as u8, Release);
+                    wakes.push(waiter);
                     return Some(result);
                 }
                 phase.store(Phase::Idle as u8, Release);
@@ -226,75 +261,36 @@ impl<P> Queue<P> {
         while self.serve(wakes, |_| ()).is_some() {}
     }
 
-    fn bodies(&mut self) -> impl Iterator<Item = &Body<P>> {
-        // SAFETY: all are linked, and stay so while we are borrowed.
-        let body = |link: Link<P>| link.map(|record| unsafe { &*body(record) });
-        std::iter::successors(body(self.front), move |previous| body(previous.next))
-    }
-
     /// The parcel of the wait that has the next turn.
     #[inline]
     pub(crate) fn first(&mut self) -> Option<&P> {
-        self.bodies().next().map(|body| &body.parcel)
+        // SAFETY: it is linked, and stays so while we are borrowed.
+        self.front.map(|record| unsafe { &*record.as_ref().parcel() })
+    }
+
+    #[inline]
+    fn owners(&mut self) -> impl Iterator<Item = &Owner> {
+        // SAFETY: all are linked, and stay so while we are borrowed.
+        let place = |link: Link<P>| link.map(|record| unsafe { &*place(record) });
+        std::iter::successors(place(self.front), move |previous| place(previous.next))
+            .map(|place| &place.owner)
     }
 
     /// Whether a wait could be served that is not one of the `select!` behind `own`.
     #[inline]
     pub(crate) fn has_peer(&mut self, own: &Gate) -> bool {
-        // SAFETY: a linked record's gate is alive.
-        let mut gates = self.bodies().map(|body| body.gate.map(|gate| unsafe { gate.as_ref() }));
-        gates.any(|gate| gate.is_none_or(|gate| !std::ptr::eq(gate, own) && gate.is_open()))
+        self.owners().any(|owner| match *owner {
+            Owner::Alone(_) => true,
+            // SAFETY: a linked record's gate is alive.
+            Owner::Select(gate) => gate != own.into() && unsafe { gate.as_ref() }.is_open(),
+        })
     }
 
-    /// Who waits, in order.
+    /// Who waits for this queue alone, in order.
     pub(crate) fn waiters(&mut self) -> impl Iterator<Item = &Waiter> {
-        self.bodies().filter_map(|body| body.waiter.as_ref())
+        self.owners().filter_map(|owner| match owner {
+            Owner::Alone(waiter) => Some(waiter),
+            Owner::Select(_) => None,
+        })
     }
-}
-
-/// Wakes that are owed once a lock is released, since a waker may run any code.
-#[derive(Default)]
-#[must_use = "served waits sleep for ever unless they are woken"]
-pub(crate) struct Wakes {
-    first: Option<Waiter>,
-    #[expect(clippy::box_collection, reason = "keeps the usual single wake to three words")]
-    rest: Option<Box<Vec<Waiter>>>,
-}
-
-impl Wakes {
-    #[inline]
-    fn push(&mut self, waiter: Option<Waiter>) {
-        match self.first {
-            None => self.first = waiter,
-            Some(_) => self.push_more(waiter),
-        }
-    }
-
-    #[cold]
-    fn push_more(&mut self, waiter: Option<Waiter>) {
-        self.rest.get_or_insert_default().extend(waiter);
-    }
-
-    /// `site` is the call that caused the wakes; a destructor has none.
-    #[inline]
-    pub(crate) fn deliver(self, site: Option<Site>) {
-        let Some(first) = self.first else { return };
-        wake(first, site);
-        if let Some(rest) = self.rest {
-            wake_all(*rest, site);
-        }
-    }
-}
-
-#[inline]
-fn wake(waiter: Waiter, site: Option<Site>) {
-    match site {
-        Some(site) => waiter.wake_at(site),
-        None => waiter.wake(),
-    }
-}
-
-#[inline(never)]
-fn wake_all(waiters: Vec<Waiter>, site: Option<Site>) {
-    waiters.into_iter().for_each(|waiter| wake(waiter, site));
 }

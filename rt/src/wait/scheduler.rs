@@ -29,3 +29,10 @@ pub(crate) fn random_below(bound: u32) -> u32 {
 pub(crate) fn elapsed(since: Instant) -> Duration {
     since.elapsed()
 }
+
+/// Whether `cx` is that of the goroutine in this cell.
+#[inline]
+pub(crate) fn wakes_cell(cx: &Context<'_>, cell: usize) -> bool {
+    crate::task::waker::goroutine_of(cx.waker())
+        .is_some_and(|goroutine| goroutine.as_raw().addr() == cell)
+}

@@ -64,3 +64,7 @@ pub(crate) fn random_below(_: u32) -> u32 {
 pub(crate) fn elapsed(_: Instant) -> Duration {
     WAITED.get()
 }
+
+pub(crate) fn wakes_cell(_: &Context<'_>, _: usize) -> bool {
+    false
+}

@@ -5,11 +5,16 @@
 
 use std::ops::{Deref, DerefMut};
 
+use std::sync::atomic::AtomicU32;
+use std::time::{Duration, Instant};
+
 use super::model::Ordering::{Acquire, Relaxed, Release};
 use super::model::{AtomicBool, Backoff, UnsafeCell, const_fn};
 
 pub(crate) struct SpinLock<S> {
     locked: AtomicBool,
+    /// How often it was taken, wrapping. Written by the holder; only a hint for `give_way`.
+    uses: AtomicU32,
     /// What the trace calls the channel or lock; 0 until somebody waits for it.
     object: UnsafeCell<u64>,
     state: UnsafeCell<S>,
@@ -26,6 +31,7 @@ impl<S> SpinLock<S> {
         pub(crate) fn new(state: S) -> Self {
             Self {
                 locked: AtomicBool::new(false),
+                uses: AtomicU32::new(0),
                 object: UnsafeCell::new(0),
                 state: UnsafeCell::new(state),
             }
@@ -35,8 +41,9 @@ impl<S> SpinLock<S> {
     #[inline]
     pub(crate) fn lock(&self) -> Locked<'_, S> {
         if !take(&self.locked) {
-            contend(&self.locked);
+            contend(&self.locked, &self.uses);
         }
+        self.uses.store(self.uses.load(Relaxed).wrapping_add(1), Relaxed);
         Locked { lock: self, not_shared: std::marker::PhantomData }
     }
 }
@@ -48,13 +55,33 @@ fn take(locked: &AtomicBool) -> bool {
 }
 
 #[cold]
-fn contend(locked: &AtomicBool) {
+fn contend(locked: &AtomicBool, uses: &AtomicU32) {
+    give_way(uses);
     let mut backoff = Backoff::default();
     loop {
         backoff.pause();
         if !locked.load(Relaxed) && take(locked) {
             return;
         }
+    }
+}
+
+/// Stays away for as long as another core takes the lock faster than the two could pass its cache line
+/// back and forth: one core alone then gets more done than both.
+fn give_way(uses: &AtomicU32) {
+    const FIRST_LOOK: Duration = Duration::from_nanos(500);
+    const LAST_LOOK: Duration = Duration::from_micros(32);
+    const CACHE_MISS: Duration = Duration::from_nanos(150);
+    let mut pause = FIRST_LOOK;
+    while pause <= LAST_LOOK && cfg!(not(loom)) {
+        let (start, before) = (Instant::now(), uses.load(Relaxed));
+        while start.elapsed() < pause {
+            std::hint::spin_loop();
+        }
+        if CACHE_MISS * uses.load(Relaxed).wrapping_sub(before) < pause {
+            return;
+        }
+        pause *= 4;
     }
 }
 
