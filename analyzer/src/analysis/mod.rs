@@ -1,7 +1,10 @@
 //! Folds over the timeline, each ending in a view. None prints, and none keeps every span.
 
 pub mod bins;
+mod blame;
 pub mod events;
+pub mod findings;
+pub mod gate;
 pub mod goroutines;
 pub mod histogram;
 pub mod lanes;
@@ -14,4 +17,6 @@ pub mod select;
 pub mod snapshot;
 pub mod spans;
 pub mod steals;
+pub mod summary;
 pub mod top;
+pub mod why;

@@ -42,6 +42,8 @@ macro_rules! commands {
 
 // In the order of the help: first what a newcomer needs.
 commands! {
+    Summary in summary,
+    Why in why,
     Leaks in leaks,
     Goroutines in goroutines,
     Steals in steals,

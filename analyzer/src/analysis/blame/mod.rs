@@ -1,0 +1,504 @@
+//! Tells stalls from idle waits, and follows each to its root cause, in one pass.
+//!
+//! A span that crosses no tick is passed over. A longer one joins its goroutine's chain in the
+//! [`History`]; a wait also links to its waker's chain. To explain a stall is to walk those chains back
+//! over its length. Only a stall is explained as it ends; an idle wait, only if a stall leads through it.
+
+mod charge;
+pub mod culprits;
+mod history;
+mod holders;
+mod ledger;
+mod places;
+mod silences;
+
+use std::collections::BTreeMap;
+
+use gmpscope_wire::extension::ObjectKind;
+
+pub use charge::Doing;
+pub(crate) use charge::{Charge, Part, Parts};
+use history::{Actor, Entry, History, Link, Step};
+use holders::Holders;
+pub(crate) use ledger::{Account, Case, Class, Ledger, Site, Worst, magnitude};
+pub(crate) use places::is_in_handler;
+use places::{Place, Served};
+pub(crate) use silences::Silences;
+
+use crate::Nanos;
+use crate::dense::Dense;
+use crate::timeline::{
+    Activity, ActivityKind, Analysis, Cause, Fact, Note, Proc, ProcState, ProcTransition, Reason,
+    Sched, Slot, Span, StackId, State, Transition, World,
+};
+
+/// A shorter wait is no stall.
+pub const SHORTEST_STALL: Nanos = Nanos::millis(1);
+
+/// What blame knows of a goroutine.
+#[derive(Clone, Copy, Default)]
+struct Trail {
+    past: Link,
+    /// Where an assist last split its span.
+    split: Nanos,
+    /// Where it last had a long wait that another goroutine ended.
+    queued_at: Option<StackId>,
+    regions: u8,
+    tasks: u8,
+    is_assisting: bool,
+}
+
+/// The fold. It is part of `summary` and `why`.
+pub(crate) struct Blame {
+    /// Ticks are `1 << shift` nanoseconds apart.
+    shift: u32,
+    keeps_ledger: bool,
+    trails: Dense<Slot, Trail>,
+    places: Dense<StackId, Place>,
+    /// How many waits and system calls began at each stack.
+    visits: Dense<StackId, u64>,
+    /// When each P's last long run started and ended.
+    long_runs: Dense<Proc, (Nanos, Nanos)>,
+    history: History,
+    ledger: Ledger,
+    stuck: BTreeMap<Site, Stuck>,
+    silences: Silences,
+    is_world_stopped: bool,
+    /// Once a task has ended on another goroutine, to have begun one says nothing about a wait.
+    tasks_travel: bool,
+    parts: Parts,
+}
+
+/// Goroutines whose stall had not ended when the trace did, so that no waker is known.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stuck {
+    pub count: u64,
+    pub total: Nanos,
+    pub longest: Nanos,
+}
+
+/// What the fold found.
+pub(crate) struct Stalls {
+    pub accounts: Vec<(Site, Account)>,
+    /// Waits inside requests that took their usual time, and so are no stalls.
+    pub routine: Vec<(Site, Account)>,
+    pub stuck: Vec<(Site, Stuck)>,
+    pub silences: Silences,
+}
+
+impl Blame {
+    /// Finds and explains every stall.
+    pub fn of_stalls() -> Self {
+        Self::new(17, 4, 48, true)
+    }
+
+    /// Keeps a finer history, and leaves it to the caller to ask what explains a stretch of it.
+    pub fn on_request() -> Self {
+        Self::new(15, 32, 1024, false)
+    }
+
+    fn new(shift: u32, most_samples: u64, most_steps: u32, keeps_ledger: bool) -> Self {
+        Self {
+            shift,
+            keeps_ledger,
+            trails: Dense::default(),
+            places: Dense::default(),
+            visits: Dense::default(),
+            long_runs: Dense::default(),
+            history: History::new(Holders::new(shift, most_samples), most_steps),
+            ledger: Ledger::default(),
+            stuck: BTreeMap::new(),
+            silences: Silences::default(),
+            is_world_stopped: false,
+            tasks_travel: false,
+            parts: Parts::default(),
+        }
+    }
+
+    /// Whether a span of this length is too short to be in the history.
+    #[inline(always)]
+    pub fn passes_over(&self, length: Nanos) -> bool {
+        length.0 >> self.shift == 0
+    }
+
+    /// What `g`, which is now at `stack`, did or waited for from `start` to `end`.
+    pub fn explain(
+        &mut self,
+        g: Slot,
+        stack: Option<StackId>,
+        start: Nanos,
+        end: Nanos,
+        world: &World,
+    ) -> &Parts {
+        let actor =
+            Actor { past: self.trails.entry(g).past, who: Some(world.goroutine(g).id), stack };
+        self.history.explain(actor, start, end, world, &mut self.parts);
+        &self.parts
+    }
+
+    /// The site of a span of `g`, taken as part of a request unless it is a stall of its own.
+    #[inline]
+    pub fn site(&mut self, g: Slot, span: &Span, world: &World) -> Site {
+        let stack = span.stack.filter(|_| span.state >= State::Waiting);
+        let class = match (span.state, span.reason) {
+            (State::Runnable, _) => Class::Proc,
+            (_, Reason::GC_ASSIST_WAIT | Reason::PREEMPTED) => Class::Gc,
+            _ if self.trails.entry(g).is_assisting => Class::Gc,
+            _ if self.place(stack, world).is_some_and(|place| place.is_lock) => Class::Lock,
+            (_, Reason::CHAN_SEND) => Class::Send,
+            _ => Class::Request,
+        };
+        let stack = stack.filter(|_| class != Class::Gc);
+        let function = world.goroutine(g).function;
+        Site { class, state: span.state, reason: span.reason, stack, function, magnitude: 0 }
+    }
+
+    #[inline]
+    fn place(&mut self, stack: Option<StackId>, world: &World) -> Option<&mut Place> {
+        stack.map(|stack| self.places.entry(stack).read(stack, &world.symbols))
+    }
+
+    #[inline(never)]
+    fn cross_tick(&mut self, transition: &Transition, world: &World) {
+        let Transition { g, at, ref closed, ref opened, .. } = *transition;
+        self.hear(at, Some(transition), world);
+        let goroutine = world.goroutine(g);
+        if let (State::Running | State::Syscall, Some(p)) = (closed.state, closed.proc)
+            && (closed.state == State::Running || transition.cause == Cause::SyscallEnd)
+        {
+            self.history.holders.held(p, closed.start, at, goroutine.id, goroutine.stack);
+            if at - closed.start >= SHORTEST_STALL {
+                *self.long_runs.entry(p) = (closed.start, at);
+            }
+        }
+        if closed.state.is_live() && !self.passes_over(at - closed.start) {
+            let waker = transition.by.map(|waker| (waker, opened.stack));
+            let ending =
+                Ending { at, waker, proc: opened.proc, is_real: opened.state != State::Unknown };
+            self.close(g, closed, goroutine.stack, &ending, world);
+        }
+    }
+
+    /// Adds a span to its goroutine's chain, and charges it if it is a stall.
+    #[inline]
+    fn close(
+        &mut self,
+        g: Slot,
+        span: &Span,
+        stack: Option<StackId>,
+        ending: &Ending,
+        world: &World,
+    ) {
+        let trail = *self.trails.entry(g);
+        let (start, end) = (span.start.max(trail.split), ending.at);
+        let mut actor = Actor { past: trail.past, who: Some(world.goroutine(g).id), stack };
+        let step = match (span.state, span.reason, ending.waker) {
+            (State::Runnable, ..) => Step::Runnable,
+            _ if trail.is_assisting => Step::Own(Doing::Collecting),
+            (State::Running, ..) => Step::Own(Doing::Running),
+            (State::Syscall, ..) => Step::Own(Doing::Syscall),
+            (_, Reason::NETWORK, _) => Step::Own(Doing::Network),
+            (_, Reason::SLEEP, _) => return self.close_sleep(g, span, actor, ending, world),
+            (_, Reason::GC_ASSIST_WAIT | Reason::UNTIL_GC_ENDS | Reason::PREEMPTED, _) => {
+                Step::Own(Doing::Collecting)
+            }
+            (.., Some((waker, stack))) => {
+                actor = Actor { who: Some(world.goroutine(waker).id), stack, ..actor };
+                Step::Woken(self.trails.entry(waker).past)
+            }
+            (_, Reason::CHAN_RECEIVE | Reason::SELECT, None) if ending.is_real => {
+                Step::Own(Doing::Timer)
+            }
+            _ => Step::Own(Doing::Blocked),
+        };
+        self.trails[g].past = self.history.push(Entry { start, end, step, actor });
+        if end - start >= SHORTEST_STALL && (span.state != State::Running || trail.is_assisting) {
+            self.judge(g, span, Entry { start, end, step, actor }, ending, world);
+        }
+    }
+
+    /// A timer fires only when its P next schedules, so a sleep that ends just after a long run was late.
+    fn close_sleep(&mut self, g: Slot, span: &Span, actor: Actor, ending: &Ending, world: &World) {
+        let (start, end) = (span.start, ending.at);
+        let run = ending.proc.and_then(|p| self.long_runs.get(p)).filter(|(_, stop)| {
+            end - *stop < Nanos::micros(100) && world.count_procs(ProcState::Idle) == 0
+        });
+        let run_start = run.map(|&(run_start, _)| run_start);
+        let due = match (self.place(span.stack, world), run_start) {
+            (Some(place), Some(run_start)) => {
+                run_start.max(start + place.shortest_sleep.unwrap_or_default())
+            }
+            (Some(place), None) if ending.is_real && !span.cut => {
+                place.shortest_sleep =
+                    Some(place.shortest_sleep.unwrap_or(Nanos::MAX).min(end - start));
+                end
+            }
+            _ => end,
+        };
+        let asleep = Entry { start, end: due.min(end), step: Step::Own(Doing::Timer), actor };
+        self.trails[g].past = self.history.push(asleep);
+        if asleep.end - start >= SHORTEST_STALL {
+            self.judge(g, span, asleep, ending, world);
+        }
+        if due < end {
+            let late = Span { start: due, state: State::Runnable, ..*span };
+            self.close(g, &late, actor.stack, ending, world);
+        }
+    }
+
+    /// Decides whether the long span just added to the chain of `g` is a stall, and if so explains it.
+    fn judge(&mut self, g: Slot, span: &Span, entry: Entry, ending: &Ending, world: &World) {
+        let Entry { start, end, actor: Actor { past: before, .. }, .. } = entry;
+        let mut site = self.site(g, span, world);
+        let trail = self.trails[g];
+        let mut is_in_request = trail.regions > 0 || (trail.tasks > 0 && !self.tasks_travel);
+        let mut ahead = None;
+        if let Some(stack) = site.stack {
+            let place = &mut self.places[stack];
+            is_in_request |= place.is_in_handler;
+            place.long_waits += 1;
+            if let (Step::Woken(_), Some((waker, _))) = (entry.step, ending.waker) {
+                let is_peer = self.trails[waker].queued_at == site.stack;
+                self.trails[g].queued_at = site.stack;
+                place.turns_taken += u64::from(is_peer);
+                if site.class == Class::Lock {
+                    ahead = Some(place.last_served).filter(|_| !is_peer);
+                } else if place.takes_turns() {
+                    site.class = Class::Turns;
+                }
+            }
+        }
+        let is_shown = self.keeps_ledger && world.share(g, start, end).is_some();
+        if site.class == Class::Request && !(is_in_request && is_shown) {
+            return;
+        }
+        if !ending.is_real && span.state == State::Waiting {
+            if is_shown && (site.class == Class::Lock || is_in_request) {
+                let stuck = self.stuck.entry(site).or_default();
+                stuck.count += 1;
+                stuck.total += end - start;
+                stuck.longest = stuck.longest.max(end - start);
+            }
+            return;
+        }
+        if let Some(ahead) =
+            ahead.filter(|ahead| ahead.start <= start && start < ahead.end && ahead.end < end)
+        {
+            // The waker took the lock without queueing, so it can have held it only since the waiter
+            // ahead was served. Until then, both waited for the same thing.
+            let actor = Actor { past: before, ..entry.actor };
+            let past = self.history.push(Entry {
+                start,
+                end: ahead.end,
+                step: Step::Woken(ahead.explanation),
+                actor,
+            });
+            self.trails[g].past = self.history.push(Entry {
+                start: ahead.end,
+                actor: Actor { past, ..actor },
+                ..entry
+            });
+        }
+        if is_shown || matches!(entry.step, Step::Woken(_)) {
+            self.explain(g, span.stack, start, end, world);
+        }
+        if is_shown {
+            if site.class == Class::Request {
+                site.magnitude = magnitude(end - start);
+            }
+            let worst = &mut self.ledger.add(site, 1, end - start, &self.parts.0).worst;
+            if worst.admits(end - start) {
+                let goroutine = world.goroutine(g).id;
+                worst.offer(Case { goroutine, start, end, site, parts: self.parts.0.clone() });
+            }
+        }
+        if let Step::Woken(_) = entry.step {
+            let explanation = self.history.keep(before, &mut self.parts);
+            self.trails[g].past = explanation;
+            if let Some(stack) = site.stack {
+                self.places[stack].last_served = Served { start, end, explanation };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn hear(&mut self, at: Nanos, transition: Option<&Transition>, world: &World) {
+        if let Some(start) = self.silences.hear(at)
+            && !self.is_world_stopped
+            && self.silences.judge(start, at, transition, world)
+        {
+            self.history.pause(Part::whole(
+                Charge { doing: Doing::Silence, stack: None },
+                None,
+                start,
+                at,
+            ));
+        }
+    }
+
+    #[inline]
+    fn mark(&mut self, note: &Note, activity: &Activity, begins: bool, world: &World) {
+        let step =
+            |count: &mut u8| *count = count.saturating_add_signed(if begins { 1 } else { -1 });
+        match (activity.kind, note.g) {
+            (ActivityKind::Region, Some(g)) => step(&mut self.trails.entry(g).regions),
+            (ActivityKind::Task, Some(g)) if activity.goroutine == Some(world.goroutine(g).id) => {
+                step(&mut self.trails.entry(g).tasks);
+            }
+            (ActivityKind::Task, Some(_)) => self.tasks_travel |= !activity.cut,
+            (ActivityKind::MarkAssist, Some(g)) => {
+                self.split_at_assist(g, note.at, activity, begins, world)
+            }
+            (ActivityKind::StopTheWorld, _) => {
+                self.stop_the_world(note.at, activity, begins, world)
+            }
+            _ => {}
+        }
+    }
+
+    fn split_at_assist(
+        &mut self,
+        g: Slot,
+        at: Nanos,
+        assist: &Activity,
+        begins: bool,
+        world: &World,
+    ) {
+        let span = &world.goroutine(g).span;
+        if span.state == State::Running {
+            let start = span.start.max(self.trails.entry(g).split);
+            if !self.passes_over(at - start) {
+                let ending = Ending { at, waker: None, proc: None, is_real: true };
+                self.close(g, span, assist.stack, &ending, world);
+            }
+            self.trails.entry(g).split = at;
+        }
+        self.trails.entry(g).is_assisting = begins;
+    }
+
+    #[cold]
+    fn stop_the_world(&mut self, at: Nanos, stop: &Activity, begins: bool, world: &World) {
+        self.is_world_stopped = begins;
+        if !begins && !self.passes_over(at - stop.start) {
+            let charge = match stop.name.map(|name| world.symbols.name(name)) {
+                Some(purpose) if purpose.starts_with("GC") => {
+                    Charge { doing: Doing::Collecting, stack: None }
+                }
+                _ => Charge { doing: Doing::StoppingTheWorld, stack: stop.stack },
+            };
+            self.history.pause(Part::whole(charge, stop.goroutine, stop.start, at));
+        }
+    }
+
+    pub fn finish(self) -> Stalls {
+        let mut accounts = self.ledger.close();
+        // When a timer was due is a guess, and often nobody minds. So it counts only if it dwarfs the rest.
+        let is_late = |site: &Site| site.class == Class::Proc && site.reason == Reason::SLEEP;
+        let total = |late| -> Nanos {
+            let chosen = accounts.iter().filter(|(site, _)| is_late(site) == late);
+            chosen.map(|(_, account)| account.total).sum()
+        };
+        if total(true).0 / 2 < total(false).0 {
+            accounts.retain(|(site, _)| !is_late(site));
+        }
+        // The magnitude of each place's median wait; none if most of its waits are too short to be here.
+        let mut by_place = BTreeMap::<_, BTreeMap<u8, u64>>::new();
+        for (site, account) in accounts.iter().filter(|(site, _)| site.class == Class::Request) {
+            *by_place.entry(site.stack).or_default().entry(site.magnitude).or_default() +=
+                account.count;
+        }
+        let median = |(stack, counts): (Option<StackId>, BTreeMap<u8, u64>)| {
+            let visits = stack.and_then(|stack| self.visits.get(stack)).copied().unwrap_or(0);
+            let mut longer = 0;
+            let median = counts.iter().rev().find(|&(_, count)| {
+                longer += count;
+                longer * 2 > visits
+            });
+            Some((stack, *median?.0))
+        };
+        let medians: BTreeMap<_, _> = by_place.into_iter().filter_map(median).collect();
+        let (accounts, routine) = accounts.into_iter().partition(|(site, _)| {
+            // Eight magnitudes are a factor of four.
+            site.class != Class::Request
+                || medians
+                    .get(&site.stack)
+                    .is_none_or(|median| site.magnitude >= median.saturating_add(8))
+        });
+        Stalls {
+            accounts,
+            routine,
+            stuck: self.stuck.into_iter().collect(),
+            silences: self.silences,
+        }
+    }
+}
+
+/// How a span ended.
+struct Ending {
+    at: Nanos,
+    /// The goroutine that ended it, and from where.
+    waker: Option<(Slot, Option<StackId>)>,
+    proc: Option<Proc>,
+    /// False if only the trace ended.
+    is_real: bool,
+}
+
+impl Analysis for Blame {
+    #[inline(always)]
+    fn goroutine(&mut self, transition: &Transition, world: &World) {
+        match (transition.cause, transition.opened.stack) {
+            (Cause::Create | Cause::Status, _) => {
+                // Before a goroutine exists, those who wait for it wait for its creator.
+                let past = transition
+                    .by
+                    .and_then(|creator| self.trails.get(creator))
+                    .map(|trail| trail.past);
+                *self.trails.entry(transition.g) =
+                    Trail { past: past.unwrap_or_default(), ..Trail::default() };
+                return self.hear(transition.at, None, world);
+            }
+            (Cause::Block | Cause::SyscallBegin, Some(stack)) => *self.visits.entry(stack) += 1,
+            _ => {}
+        }
+        if (transition.closed.start.0 ^ transition.at.0) >> self.shift != 0 {
+            self.cross_tick(transition, world);
+        }
+    }
+
+    #[inline(always)]
+    fn proc(&mut self, transition: &ProcTransition, world: &World) {
+        if transition.from == ProcState::Unknown {
+            self.history.holders.list_procs(world);
+        }
+    }
+
+    #[inline(always)]
+    fn note(&mut self, note: &Note, world: &World) {
+        match note.fact {
+            Fact::Begin(activity) => {
+                self.hear(note.at, None, world);
+                self.mark(note, activity, true, world);
+            }
+            Fact::End { activity, .. } => {
+                self.hear(note.at, None, world);
+                self.mark(note, activity, false, world);
+            }
+            Fact::Gomaxprocs(_) => self.history.holders.list_procs(world),
+            Fact::Sched(Sched::WaitsOn {
+                g,
+                kind: ObjectKind::Mutex | ObjectKind::RwLock | ObjectKind::Semaphore,
+                ..
+            }) => {
+                if let Some(stack) = world.goroutine(g).span.stack {
+                    self.places.entry(stack).is_lock = true;
+                }
+            }
+            Fact::Sched(_) => {}
+            _ => self.hear(note.at, None, world),
+        }
+    }
+
+    fn gap(&mut self, _: Nanos, _: Nanos, _: &World) {
+        self.silences.forget();
+    }
+}

@@ -1,0 +1,61 @@
+//! Finds silences: stretches in which goroutines were under way, yet the process did nothing at all.
+
+use crate::Nanos;
+use crate::timeline::{State, Transition, World};
+
+/// Go preempts a goroutine within 20 ms, which is an event; twice that without one is no chance.
+const SHORTEST: Nanos = Nanos::millis(40);
+
+/// The silences of a trace.
+#[derive(Clone, Debug, Default)]
+pub struct Silences {
+    pub count: u64,
+    pub total: Nanos,
+    /// The longest one's length and start, and how many goroutines were running or runnable in it.
+    pub longest: (Nanos, Nanos, u32),
+    last_heard: Option<Nanos>,
+}
+
+impl Silences {
+    /// Takes a sign of life, and returns when the last one was if that is long ago.
+    #[inline(always)]
+    pub(super) fn hear(&mut self, at: Nanos) -> Option<Nanos> {
+        let last = self.last_heard.unwrap_or(at);
+        self.last_heard = Some(last.max(at));
+        (at - last >= SHORTEST).then_some(last)
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.last_heard = None;
+    }
+
+    /// Counts the quiet since `start` as a silence, if some goroutine should have broken it.
+    #[cold]
+    pub(super) fn judge(
+        &mut self,
+        start: Nanos,
+        end: Nanos,
+        ended_by: Option<&Transition>,
+        world: &World,
+    ) -> bool {
+        // The collector's workers may run for long without an event.
+        let was_running = |g| {
+            let goroutine = world.goroutine(g);
+            !goroutine.is_system
+                && goroutine.span.state == State::Running
+                && goroutine.span.start < end
+        };
+        let running =
+            world.procs().filter_map(|(p, _)| world.running_on(p)).filter(|&g| was_running(g));
+        let was_active = ended_by.is_some_and(|transition| {
+            transition.closed.state <= State::Runnable && !world.goroutine(transition.g).is_system
+        });
+        let active = running.count() as u32 + u32::from(was_active);
+        if active > 0 {
+            self.count += 1;
+            self.total += end - start;
+            self.longest = self.longest.max((end - start, start, active));
+        }
+        active > 0
+    }
+}

@@ -1,0 +1,89 @@
+//! The second pass: the spans of each worst stall's victim and culprit, for a picture of it.
+
+use serde::Serialize;
+
+use crate::Nanos;
+use crate::timeline::{Analysis, GoId, State, Text, Transition, World};
+
+/// A span under this share of the picture's width could not be seen, and is left out.
+const FINEST: u64 = 200;
+
+/// Whose lane it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The goroutine that was held up.
+    Victim,
+    /// The one that held it up.
+    Culprit,
+}
+
+/// A span, cut to the time around a stall.
+#[derive(Clone, Debug, Serialize)]
+pub struct LaneSpan {
+    /// Its state.
+    pub state: State,
+    /// Why it blocked or stopped.
+    pub reason: Option<Text>,
+    /// When it opened.
+    pub start_ns: Nanos,
+    /// When it closed.
+    pub end_ns: Nanos,
+}
+
+/// One goroutine during a stall, and for a quarter of its length on either side.
+#[derive(Clone, Debug, Serialize)]
+pub struct Lane {
+    /// Its part in the stall.
+    pub role: Role,
+    /// Its id.
+    pub goroutine: GoId,
+    /// Its function.
+    pub function: Option<Text>,
+    /// Its spans, in order; at most 200.
+    pub spans: Vec<LaneSpan>,
+}
+
+/// Fills lanes, each over its own stretch of time.
+pub struct Filler<'a> {
+    lanes: Vec<(Nanos, Nanos, &'a mut Lane)>,
+    /// The earliest and latest time that any lane wants.
+    pub from: Nanos,
+    pub to: Nanos,
+}
+
+impl<'a> Filler<'a> {
+    /// Takes lanes with the start and length of their stalls. `None` if there are none.
+    pub fn new(lanes: impl Iterator<Item = (Nanos, Nanos, &'a mut Lane)>) -> Option<Self> {
+        let widen = |(start, length, lane): (Nanos, Nanos, _)| {
+            let margin = Nanos(length.0 / 4);
+            (start - margin, start + length + margin, lane)
+        };
+        let lanes: Vec<_> = lanes.map(widen).collect();
+        let (from, to) =
+            (lanes.iter().map(|lane| lane.0).min()?, lanes.iter().map(|lane| lane.1).max()?);
+        Some(Self { lanes, from, to })
+    }
+}
+
+impl Analysis for Filler<'_> {
+    #[inline(always)]
+    fn goroutine(&mut self, transition: &Transition, world: &World) {
+        let Transition { g, at, ref closed, .. } = *transition;
+        if at < self.from || !closed.state.is_live() {
+            return;
+        }
+        let id = world.goroutine(g).id;
+        for (from, to, lane) in self.lanes.iter_mut().filter(|(.., lane)| lane.goroutine == id) {
+            let (start_ns, end_ns) = (closed.start.max(*from), at.min(*to));
+            if (end_ns - start_ns).0 > (*to - *from).0 / FINEST {
+                lane.spans.push(LaneSpan {
+                    state: closed.state,
+                    reason: world.symbols.reason(closed.reason),
+                    start_ns,
+                    end_ns,
+                });
+            }
+        }
+    }
+}
