@@ -17,6 +17,10 @@ const RUNNEXT_GRACE_NANOS: u64 = 3_000;
 /// While goroutines hand a P back and forth through runnext, each hand-over would wake a sleeping M
 /// in vain. One that naps as a spinner is left alone.
 const NAP: Duration = Duration::from_micros(50);
+/// A P that starts this many goroutines within a pause empties a short queue in less time than moving
+/// them would take, and goroutines that run so briefly do little but wake each other.
+const QUICK_POLLS: u64 = 4;
+const SHORT_QUEUE: usize = 8;
 
 fn spin_for(duration: u64) {
     let until = nanos() + duration;
@@ -41,10 +45,15 @@ impl Search<'_> {
         let shared = self.shared;
         let thief = self.local.machine.proc().expect("a spinning M holds a P");
         let (mut attempts, mut handing_over) = (0, false);
+        let mut left_alone = None;
         for round in 1..=ROUNDS {
             let victims = random_order(shared.gomaxprocs() as u32).filter(|&id| id != thief);
             for victim in victims.map(|id| shared.proc(id)) {
                 attempts += 1;
+                if left_alone == Some(victim.id) || is_about_to_drain(victim) {
+                    (left_alone, handing_over) = (Some(victim.id), true);
+                    continue;
+                }
                 let queue = &self.local.proc.as_ref().expect("a spinning M holds a P").queue;
                 queue.steal_half(&victim.queue, |goroutine| self.batch.push(goroutine));
                 if round == ROUNDS && self.batch.is_empty() && victim.queue.has_next() {
@@ -63,7 +72,8 @@ impl Search<'_> {
             if !shared.global.is_empty() || shared.stopping.load(Relaxed) {
                 return Stolen::LookAgain;
             }
-            if round < ROUNDS && shared.busy_procs() > shared.searchers.spinning() {
+            if round < ROUNDS && !handing_over && shared.busy_procs() > shared.searchers.spinning()
+            {
                 spin_for(PAUSE_NANOS);
             }
         }
@@ -76,6 +86,14 @@ impl Search<'_> {
             self.local.outside(|| std::thread::sleep(NAP));
         }
         if handing_over || !self.ready.is_empty() { Stolen::LookAgain } else { Stolen::Nothing }
+    }
+}
+
+fn is_about_to_drain(victim: &Proc) -> bool {
+    !victim.queue.is_empty() && victim.queue.len() <= SHORT_QUEUE && {
+        let polls = victim.progress.polls.get();
+        spin_for(PAUSE_NANOS);
+        victim.progress.polls.get().wrapping_sub(polls) >= QUICK_POLLS
     }
 }
 

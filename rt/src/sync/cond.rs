@@ -89,7 +89,7 @@ impl Cond {
             }
         }
 
-        let mutex = guard.mutex;
+        let mutex = guard.held.owner;
         let mut guard = Some(guard);
         let mut notified = pin!(Until::wait(self, site));
         poll_fn(|cx| {

@@ -2,6 +2,7 @@
 //! waited, where, and for which lock.
 
 mod cond;
+mod hold;
 mod mutex;
 mod once;
 mod raw_mutex;

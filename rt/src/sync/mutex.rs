@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 
-use super::raw_mutex::{Held, RawMutex};
+use super::hold::{Held, Lockable};
+use super::raw_mutex::RawMutex;
 use crate::wait::model::const_fn;
 use crate::wait::scheduler::{self, Site, WaitReason};
 
@@ -63,13 +64,13 @@ impl<T: ?Sized> Mutex<T> {
         confined: bool,
         site: Site,
     ) -> impl Future<Output = MutexGuard<'_, T>> {
-        crate::wait::map(self.raw.lock(reason, confined, site), |held| self.guard(held))
+        crate::wait::map(self.hold(reason, confined, site), MutexGuard::new)
     }
 
     /// Takes the mutex if it is free.
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.raw.try_hold(false).map(|held| self.guard(held))
+        self.try_hold(false).map(MutexGuard::new)
     }
 
     /// Runs `section` with the mutex held.
@@ -98,10 +99,12 @@ impl<T: ?Sized> Mutex<T> {
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
     }
+}
 
+impl<T: ?Sized> Lockable for Mutex<T> {
     #[inline]
-    fn guard<'a>(&'a self, held: Held<'a>) -> MutexGuard<'a, T> {
-        MutexGuard { mutex: self, _held: held, lends: PhantomData }
+    fn raw(&self) -> &RawMutex {
+        &self.raw
     }
 }
 
@@ -129,10 +132,16 @@ impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
 /// Sole access to a [`Mutex`]'s value. Dropping it unlocks.
 #[must_use = "the mutex is unlocked at once if the guard is not kept"]
 pub struct MutexGuard<'a, T: ?Sized> {
-    pub(super) mutex: &'a Mutex<T>,
-    _held: Held<'a>,
+    pub(super) held: Held<'a, Mutex<T>>,
     /// Sharing the guard shares the value, which takes `T: Sync`.
     lends: PhantomData<&'a mut T>,
+}
+
+impl<'a, T: ?Sized> MutexGuard<'a, T> {
+    #[inline]
+    fn new(held: Held<'a, Mutex<T>>) -> Self {
+        Self { held, lends: PhantomData }
+    }
 }
 
 impl<T: ?Sized> Deref for MutexGuard<'_, T> {
@@ -141,7 +150,7 @@ impl<T: ?Sized> Deref for MutexGuard<'_, T> {
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: we hold the mutex.
-        unsafe { &*self.mutex.value.get() }
+        unsafe { &*self.held.owner.value.get() }
     }
 }
 
@@ -149,7 +158,7 @@ impl<T: ?Sized> DerefMut for MutexGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: we hold the mutex.
-        unsafe { &mut *self.mutex.value.get() }
+        unsafe { &mut *self.held.owner.value.get() }
     }
 }
 

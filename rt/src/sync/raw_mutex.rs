@@ -3,15 +3,13 @@
 //! A free mutex goes to whoever comes first, even past a queue: that keeps a running goroutine
 //! running. But once the first in the queue has waited [`STARVATION`], unlocking hands it the mutex.
 
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use crate::wait::model::Ordering::{Acquire, Relaxed, Release};
 use crate::wait::model::{AtomicUsize, Backoff, const_fn};
-use crate::wait::scheduler::{self, Site, WaitReason};
-use crate::wait::{Attempt, End, Operation, Queue, SpinLock, Wait, Wakes};
+use crate::wait::scheduler::{self, WaitReason};
+use crate::wait::{Attempt, End, Operation, Queue, SpinLock, Wakes};
 
 /// Go's threshold.
 const STARVATION: Duration = Duration::from_millis(1);
@@ -33,7 +31,7 @@ pub(crate) struct Holder(usize);
 
 impl Holder {
     #[inline]
-    fn current(confined: bool) -> Self {
+    pub(super) fn current(confined: bool) -> Self {
         let confined = if confined { CONFINED } else { 0 };
         Self(scheduler::current_cell() | confined | LOCKED)
     }
@@ -74,7 +72,7 @@ enum Served {
 
 impl Turn {
     #[inline]
-    fn new(holder: Holder) -> Self {
+    pub(super) fn new(holder: Holder) -> Self {
         Self { holder, since: None, served: Served::NotYet }
     }
 
@@ -111,13 +109,7 @@ impl RawMutex {
     }
 
     #[inline]
-    pub(super) fn try_hold(&self, confined: bool) -> Option<Held<'_>> {
-        let holder = Holder::current(confined);
-        self.try_lock(holder).then(|| Held { mutex: self, holder })
-    }
-
-    #[inline]
-    fn try_lock(&self, holder: Holder) -> bool {
+    pub(super) fn try_lock(&self, holder: Holder) -> bool {
         self.word.compare_exchange(FREE, holder.0, Acquire, Relaxed).is_ok()
     }
 
@@ -138,7 +130,7 @@ impl RawMutex {
 
     /// `holder` must be the one that the mutex was taken for.
     #[inline]
-    fn unlock(&self, holder: Holder) {
+    pub(super) fn unlock(&self, holder: Holder) {
         if self.word.compare_exchange(holder.0, FREE, Release, Relaxed).is_err() {
             self.unlock_and_call();
         }
@@ -188,9 +180,9 @@ impl Contention {
 }
 
 /// Takes the mutex for the parcel's holder.
-struct Take<'a> {
-    mutex: &'a RawMutex,
-    reason: WaitReason,
+pub(super) struct Take<'a> {
+    pub(super) mutex: &'a RawMutex,
+    pub(super) reason: WaitReason,
 }
 
 // SAFETY: always the queue in this mutex's `Contention`, which is made once, on the heap.
@@ -256,67 +248,5 @@ unsafe impl Operation for Take<'_> {
         self.mutex.look_after_queue(&mut contention, &mut wakes);
         drop(contention);
         wakes.deliver(None);
-    }
-}
-
-impl RawMutex {
-    /// Waits for the mutex. The record is only built if the first try fails, so an uncontended lock
-    /// costs little more than its atomic operation.
-    #[inline]
-    pub(super) fn lock(&self, reason: WaitReason, confined: bool, site: Site) -> Locking<'_> {
-        Locking { mutex: self, reason, confined, site, wait: None }
-    }
-}
-
-pin_project_lite::pin_project! {
-    pub(super) struct Locking<'a> {
-        mutex: &'a RawMutex,
-        reason: WaitReason,
-        confined: bool,
-        site: Site,
-        #[pin]
-        wait: Option<Wait<Take<'a>>>,
-    }
-}
-
-/// Unlocks when dropped.
-pub(super) struct Held<'a> {
-    mutex: &'a RawMutex,
-    holder: Holder,
-}
-
-impl Drop for Held<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.mutex.unlock(self.holder);
-    }
-}
-
-impl<'a> Locking<'a> {
-    #[cold]
-    fn poll_contended(self: Pin<&mut Self>, cx: &Context<'_>) -> Poll<Holder> {
-        let mut this = self.project();
-        if this.wait.is_none() {
-            let take = Take { mutex: this.mutex, reason: *this.reason };
-            let turn = Turn::new(Holder::current(*this.confined));
-            this.wait.set(Some(Wait::new(take, turn, this.site)));
-        }
-        this.wait.as_pin_mut().map_or(Poll::Pending, |wait| wait.poll_now(cx))
-    }
-}
-
-impl<'a> Future for Locking<'a> {
-    type Output = Held<'a>;
-
-    #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Held<'a>> {
-        let mutex = self.mutex;
-        if self.wait.is_none() {
-            ready!(scheduler::poll_preempt(cx, self.site));
-            if let Some(held) = mutex.try_hold(self.confined) {
-                return Poll::Ready(held);
-            }
-        }
-        self.poll_contended(cx).map(|holder| Held { mutex, holder })
     }
 }

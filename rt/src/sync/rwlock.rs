@@ -8,7 +8,8 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 
-use super::raw_mutex::{Held, RawMutex};
+use super::hold::{Held, Lockable};
+use super::raw_mutex::RawMutex;
 use super::{Permit, Semaphore};
 use crate::wait::map;
 use crate::wait::model::const_fn;
@@ -57,7 +58,7 @@ impl<T: ?Sized> RwLock<T> {
     pub fn write(&self) -> impl Future<Output = RwLockWriteGuard<'_, T>> {
         let site = Location::caller();
         async move {
-            let turn = self.writers.lock(WaitReason::RwLockWrite, false, site).await;
+            let turn = self.writers.hold(WaitReason::RwLockWrite, false, site).await;
             let permits = self.access.acquire_as(ALL, WaitReason::RwLockWrite, site).await;
             RwLockWriteGuard { lock: self, _permits: permits, _turn: turn }
         }
@@ -112,7 +113,7 @@ pub struct RwLockWriteGuard<'a, T: ?Sized> {
     lock: &'a RwLock<T>,
     // Dropped before the turn, so that waiting readers go before the next writer.
     _permits: Permit<&'a Semaphore>,
-    _turn: Held<'a>,
+    _turn: Held<'a, RawMutex>,
 }
 
 impl<T: ?Sized> Deref for RwLockReadGuard<'_, T> {
