@@ -4,6 +4,7 @@ use super::census::Census;
 use super::history::Finished;
 use super::{Assume, Bundle, LeaksView, Options};
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{
     Analysis, Cause, Fact, Name, Note, ProcState, ProcTransition, Reason, Sched, Slot, Span,
     StackId, Transition, World,
@@ -52,6 +53,10 @@ pub(super) fn is_imposed(reason: Reason) -> bool {
 }
 
 impl Analysis for Leaks {
+    fn order(&self) -> Order {
+        Order::Causal
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, closed, .. } = *transition;
@@ -108,10 +113,11 @@ impl Leaks {
     fn destroy(&mut self, g: Slot, at: Nanos, world: &World) {
         let goroutine = world.goroutine(g);
         if let Some(function) = goroutine.function {
-            let born = goroutine.created.unwrap_or_default().max(self.start(world));
+            let start = self.start(world);
+            let born = goroutine.created.unwrap_or_default().max(start);
             let finished = self.finished.entry(function);
             finished.lifetimes.record((at - born).0);
-            finished.last_end = at - self.resumed.unwrap_or(world.start);
+            finished.last_end = finished.last_end.max(at - start);
         }
     }
 
