@@ -168,14 +168,19 @@ impl<W: FnMut(&EventRow) -> io::Result<()>> Analysis for Events<W> {
         };
         let is_status = cause == Cause::Status;
         let function = text(world.goroutine(g).function.filter(|_| !closed.state.is_live()), world);
-        let reason = world.symbols.reason(opened.reason).filter(|_| !is_status);
+        let reason = world.symbols.reason_text(opened.reason).filter(|_| !is_status);
         let (state, by) = (is_status.then(|| opened.state.label()), opened.waker.map(GoId::get));
         let head =
             Head { at, thread: opened.thread, proc: opened.proc, g: Some(g), stack: opened.stack };
         self.emit(
             head,
             event,
-            details![state = state, function = function, reason = reason.as_deref(), by = by],
+            details![
+                state = state,
+                function = function,
+                reason = reason.map(|text| &**text),
+                by = by
+            ],
             world,
         );
     }

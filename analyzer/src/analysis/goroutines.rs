@@ -75,18 +75,36 @@ impl Totals {
         other.waits.iter().for_each(|&(reason, time)| self.wait(reason, time));
     }
 
-    fn split(mut self, world: &World) -> (Times, Vec<Wait>) {
+    fn times(&self) -> Times {
         let [running_ns, runnable_ns, _, syscall_ns] = self.times;
         let waiting_ns = self.waits.iter().map(|&(_, time)| time).sum();
+        Times { running_ns, runnable_ns, waiting_ns, syscall_ns, runs: self.runs }
+    }
+
+    fn split(mut self, world: &World) -> (Times, Vec<Wait>) {
         self.waits.sort_unstable_by_key(|&(reason, time)| (Reverse(time), reason));
         let waits = self.waits.iter().map(|&((reason, inferred), waiting_ns)| {
             let reason = world.symbols.reason(reason);
             Wait { inferred: inferred && reason.is_some(), reason, waiting_ns }
         });
-        (
-            Times { running_ns, runnable_ns, waiting_ns, syscall_ns, runs: self.runs },
-            waits.collect(),
-        )
+        (self.times(), waits.collect())
+    }
+}
+
+/// The totals of each live goroutine.
+#[derive(Default)]
+pub struct Ledger(Dense<Slot, Totals>);
+
+impl Ledger {
+    /// Books the span that a transition closes.
+    #[inline(always)]
+    pub fn add(&mut self, transition: &Transition, world: &World) {
+        self.0.entry(transition.g).fold(transition, world);
+    }
+
+    /// A retired goroutine's times.
+    pub fn take_times(&mut self, g: Slot) -> Times {
+        self.0.take(g).times()
     }
 }
 
@@ -128,7 +146,7 @@ impl SortKey {
 /// Totals for each function.
 #[derive(Default)]
 pub struct ByFunction {
-    slots: Dense<Slot, Totals>,
+    ledger: Ledger,
     functions: Dense<Name, Group>,
     unnamed: Group,
 }
@@ -172,12 +190,12 @@ impl Analysis for ByFunction {
 
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
-        self.slots.entry(transition.g).fold(transition, world);
+        self.ledger.add(transition, world);
     }
 
     #[inline]
     fn retire(&mut self, g: Slot, world: &World) {
-        let (totals, goroutine) = (self.slots.take(g), world.goroutine(g));
+        let (totals, goroutine) = (self.ledger.0.take(g), world.goroutine(g));
         if world.shows(g) {
             let group =
                 goroutine.function.map_or(&mut self.unnamed, |name| self.functions.entry(name));
@@ -214,7 +232,7 @@ impl Functions {
 /// Totals for each goroutine. Its memory follows the number of goroutines.
 #[derive(Default)]
 pub struct Each {
-    slots: Dense<Slot, Totals>,
+    ledger: Ledger,
     ended: Vec<(GoId, Option<Name>, State, Totals)>,
 }
 
@@ -250,11 +268,11 @@ impl Analysis for Each {
 
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
-        self.slots.entry(transition.g).fold(transition, world);
+        self.ledger.add(transition, world);
     }
 
     fn retire(&mut self, g: Slot, world: &World) {
-        let (totals, goroutine) = (self.slots.take(g), world.goroutine(g));
+        let (totals, goroutine) = (self.ledger.0.take(g), world.goroutine(g));
         if world.shows(g) {
             self.ended.push((goroutine.id, goroutine.function, goroutine.span.state, totals));
         }

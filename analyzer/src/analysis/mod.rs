@@ -18,5 +18,6 @@ pub mod snapshot;
 pub mod spans;
 pub mod steals;
 pub mod summary;
+pub mod tables;
 pub mod top;
 pub mod why;

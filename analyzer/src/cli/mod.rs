@@ -55,6 +55,9 @@ commands! {
     Perfetto in perfetto,
     Cut in cut,
     Check in check,
+    Export in export,
+    Completions in completions,
+    Man in manual,
 }
 
 /// Explains Go execution traces and goroutine dumps: latency spikes, the scheduler, and leaks.

@@ -3,5 +3,6 @@
 pub mod events;
 pub mod flame;
 pub mod json;
+pub mod parquet;
 pub mod pprof;
 pub mod text;

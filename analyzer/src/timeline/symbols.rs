@@ -53,6 +53,14 @@ impl Frame {
         Self { function: function.into(), file: "".into(), line: 0 }
     }
 
+    /// As in `/src/main.go:12`; the function, if the file is unknown.
+    pub fn file_and_line(&self) -> String {
+        match &*self.file {
+            "" => self.function.to_string(),
+            file => format!("{file}:{}", self.line),
+        }
+    }
+
     /// The file without its folders.
     pub fn file_name(&self) -> &str {
         self.file.rsplit(['/', '\\']).next().unwrap_or_default()
@@ -111,7 +119,13 @@ impl Symbols {
 
     /// A reason's text; `None` for [`Reason::NONE`].
     pub fn reason(&self, reason: Reason) -> Option<Text> {
-        (reason != Reason::NONE).then(|| self.reasons[reason.index()].clone())
+        self.reason_text(reason).cloned()
+    }
+
+    /// The same, borrowed.
+    #[inline]
+    pub fn reason_text(&self, reason: Reason) -> Option<&Text> {
+        (reason != Reason::NONE).then(|| &self.reasons[reason.index()])
     }
 
     /// A frame.

@@ -4,11 +4,13 @@ mod distribution;
 mod event;
 mod page;
 mod profile;
+mod rows;
 
 pub use distribution::{Band, Distribution};
 pub use event::{Detail, EventRow};
 pub use page::{Bar, Block, Cell, Page, Table, Tone};
 pub use profile::{StackProfile, StackSample};
+pub use rows::{Column, Datum, Rows, Schema};
 
 /// The result of an analysis.
 pub trait View: serde::Serialize {

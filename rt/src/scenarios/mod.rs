@@ -13,7 +13,7 @@ mod syscall;
 
 use std::hint::black_box;
 use std::io;
-use std::path::Path;
+
 use std::time::{Duration, Instant};
 
 use crate::time::sleep;
@@ -61,10 +61,10 @@ pub fn find(name: &str) -> Option<&'static Scenario> {
 }
 
 impl Scenario {
-    /// Runs it on a runtime of its own, traced to `path`, and gives that runtime's counters.
-    pub fn record(&self, path: &Path) -> io::Result<Stats> {
+    /// Runs it on a runtime of its own, traced to `out`, and gives that runtime's counters.
+    pub fn record(&self, out: impl io::Write + Send + 'static) -> io::Result<Stats> {
         let runtime = Runtime::builder().procs(PROCS).build()?;
-        let recording = runtime.trace_to_file(path)?;
+        let recording = runtime.trace_to(out)?;
         (self.run)(&runtime)?;
         let stats = runtime.stats();
         recording.stop()?;

@@ -69,8 +69,7 @@ impl Options {
         self.ignore.iter().any(|pattern| {
             site.function.as_ref().is_some_and(|function| pattern.is_match(function))
                 || population.stack.iter().chain(&site.created_at).any(|frame| {
-                    pattern.is_match(&frame.function)
-                        || pattern.is_match(&view::file_and_line(frame))
+                    pattern.is_match(&frame.function) || pattern.is_match(&frame.file_and_line())
                 })
         })
     }

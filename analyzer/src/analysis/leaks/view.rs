@@ -84,15 +84,8 @@ pub struct Group {
     pub goroutines: Vec<u64>,
 }
 
-pub(super) fn file_and_line(frame: &Frame) -> String {
-    match &*frame.file {
-        "" => frame.function.to_string(),
-        file => format!("{file}:{}", frame.line),
-    }
-}
-
 fn as_file_and_line<S: Serializer>(frame: &Option<Frame>, to: S) -> Result<S::Ok, S::Error> {
-    frame.as_ref().map(file_and_line).serialize(to)
+    frame.as_ref().map(Frame::file_and_line).serialize(to)
 }
 
 impl InputRow {
@@ -165,7 +158,7 @@ impl Group {
         ));
         let located = |frame: &Frame| match &*frame.file {
             "" => frame.function.to_string(),
-            _ => format!("{} in {}", file_and_line(frame), frame.function),
+            _ => format!("{} in {}", frame.file_and_line(), frame.function),
         };
         let lists = [
             ("evidence", self.evidence.clone()),
@@ -291,7 +284,7 @@ impl View for LeaksView {
         let columns =
             ["verdict", "count", "function", "waits for", "at", "longest wait", "growth/s"];
         page.table(Table::new(columns, &self.groups, rows, |group| {
-            let at = group.blocked_at.as_ref().map(file_and_line);
+            let at = group.blocked_at.as_ref().map(Frame::file_and_line);
             let at = Cell::or_empty(at.as_deref().and_then(|at| at.rsplit('/').next()));
             let growth = Cell::from(group.growth_per_second).inferred_if(group.growth_inferred);
             let Group { verdict, count, function, reason, age_ns, .. } = group;
