@@ -28,3 +28,7 @@ pub const DUMP_GOROUTINES: u64 = 20_000_000;
 pub const DUMP_FRAMES: u64 = 5_000_000;
 /// Bytes of a binary goroutine profile, unpacked. It counts stacks, so real ones are far smaller.
 pub const PROFILE: u64 = 16 << 20;
+/// Rebuilt `SCHED` output, in queue lengths and lines of detail.
+pub const SCHED_ITEMS: u64 = 20_000_000;
+/// How many of those one `SCHED` line itself counts for.
+pub const SCHED_SAMPLE_ITEMS: usize = 30;
