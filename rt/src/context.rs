@@ -285,6 +285,11 @@ impl Case for Done<'_> {
     }
 
     #[inline]
+    fn may_be_ready(&self) -> bool {
+        self.context.deadline.is_some() || self.context.err().is_some()
+    }
+
+    #[inline]
     fn attempt(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<Cancelled> {
         self.context.err().map_or(Poll::Pending, Poll::Ready)
     }

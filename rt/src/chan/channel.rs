@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::SendError;
-use crate::wait::model::AtomicUsize;
+use crate::wait::model::{AtomicBool, AtomicUsize};
 use crate::wait::model::Ordering::Relaxed;
 use crate::wait::scheduler::{Site, WaitReason};
 use crate::wait::{Attempt, End, Gate, Operation, Queue, Selectable, SpinLock, Wakes};
@@ -19,6 +19,9 @@ pub(super) struct Channel<T> {
     /// may return, so a closed channel has not ended. Relaxed: whoever adds to it after `CLOSED` was
     /// set sees the flag and takes the lock, and `close` sees every earlier addition.
     collected: AtomicUsize,
+    /// False only if a receive would have to wait. It spares `select!` the lock of an idle channel.
+    /// Written under the lock; Relaxed, as nothing else is read on its word.
+    may_receive: AtomicBool,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
 }
@@ -64,6 +67,7 @@ impl<T> Channel<T> {
         Self {
             state: SpinLock::new(state),
             collected: AtomicUsize::new(0),
+            may_receive: AtomicBool::new(false),
             senders: AtomicUsize::new(1),
             receivers: AtomicUsize::new(1),
         }
@@ -87,6 +91,7 @@ impl<T> Channel<T> {
         let mut state = self.state.lock();
         let was_open = !std::mem::replace(&mut state.closed, true);
         self.collected.fetch_or(CLOSED, Relaxed);
+        self.may_receive.store(true, Relaxed);
         state.senders.serve_all(&mut wakes);
         self.announce_end(&mut state, &mut wakes);
         drop(state);
@@ -124,6 +129,7 @@ impl<T> Channel<T> {
             state.hand_over(&mut returned, &mut wakes);
         }
         if let Some(value) = returned {
+            self.may_receive.store(true, Relaxed);
             state.buffer.push_front(value);
         }
         self.announce_end(&mut state, &mut wakes);
@@ -166,6 +172,7 @@ unsafe impl<T> Operation for Put<'_, T> {
         wakes: &mut Wakes,
     ) -> Attempt<Self::Output> {
         if !state.closed && !state.hand_over(value, wakes) {
+            self.0.may_receive.store(true, Relaxed);
             if !state.has_room() {
                 return Attempt::Blocked(End::Back);
             }
@@ -191,6 +198,8 @@ fn outcome<T>(value: &mut Option<T>) -> Result<(), SendError<T>> {
 impl<T> Selectable for Put<'_, T> {
     #[inline]
     fn is_ready(&self, state: &mut State<T>, own: &Gate) -> bool {
+        // If not, it is about to queue.
+        self.0.may_receive.store(true, Relaxed);
         state.closed || state.has_room() || state.receivers.has_peer(own)
     }
 }
@@ -234,7 +243,9 @@ unsafe impl<T> Operation for Take<'_, T> {
             }
             return Attempt::Done(Some(value));
         }
-        match state.senders.serve(wakes, Option::take) {
+        let taken = state.senders.serve(wakes, Option::take);
+        self.0.may_receive.store(state.closed || !state.senders.is_empty(), Relaxed);
+        match taken {
             Some(value) => Attempt::Done(value),
             None if self.0.has_ended(state) => Attempt::Done(None),
             None => Attempt::Blocked(End::Back),
@@ -255,6 +266,11 @@ unsafe impl<T> Operation for Take<'_, T> {
 }
 
 impl<T> Selectable for Take<'_, T> {
+    #[inline]
+    fn may_be_ready(&self) -> bool {
+        self.0.may_receive.load(Relaxed)
+    }
+
     #[inline]
     fn is_ready(&self, state: &mut State<T>, own: &Gate) -> bool {
         !state.buffer.is_empty() || state.senders.has_peer(own) || self.0.has_ended(state)

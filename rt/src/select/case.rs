@@ -15,6 +15,12 @@ pub trait Case {
     /// Whether the case waits in queues only, so that nothing needs polling while it is enlisted.
     fn only_queues(&self) -> bool;
 
+    /// False only if an attempt is not worth making.
+    #[inline]
+    fn may_be_ready(&self) -> bool {
+        true
+    }
+
     /// Completes the case if it was served or needs no waiting. It must not be enlisted.
     fn attempt(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output>;
 
@@ -48,6 +54,11 @@ macro_rules! queued_case {
             #[inline]
             fn only_queues(&self) -> bool {
                 true
+            }
+
+            #[inline]
+            fn may_be_ready(&self) -> bool {
+                self.wait.may_be_ready()
             }
 
             #[inline]
@@ -131,8 +142,10 @@ pub trait Cases {
     /// How many cases there are.
     const LEN: u32;
 
-    /// A bit for each case that its guard enables, the first case lowest.
-    fn enabled(&self) -> u64;
+    /// Whether any case's guard enables it.
+    fn any_enabled(&self) -> bool;
+    /// A bit for each case that is worth attempting, the first case lowest.
+    fn candidates(&self) -> u64;
     /// Whether every case only waits in queues.
     fn only_queues(&self) -> bool;
     /// Attempts one case.
@@ -171,8 +184,13 @@ impl<A: Case, B: Cases> Cases for List<A, B> {
     const LEN: u32 = B::LEN + 1;
 
     #[inline]
-    fn enabled(&self) -> u64 {
-        self.rest.enabled() << 1 | u64::from(self.enabled)
+    fn any_enabled(&self) -> bool {
+        self.enabled || self.rest.any_enabled()
+    }
+
+    #[inline]
+    fn candidates(&self) -> u64 {
+        self.rest.candidates() << 1 | u64::from(self.enabled & self.case.may_be_ready())
     }
 
     #[inline]
@@ -211,7 +229,12 @@ impl Cases for () {
     const LEN: u32 = 0;
 
     #[inline]
-    fn enabled(&self) -> u64 {
+    fn any_enabled(&self) -> bool {
+        false
+    }
+
+    #[inline]
+    fn candidates(&self) -> u64 {
         0
     }
 

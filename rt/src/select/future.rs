@@ -124,7 +124,7 @@ impl<C: Cases, F: Fallback> Future for Select<C, F> {
         };
         while !waits {
             let served = this.enlisted.take().and_then(|_| cases.as_mut().withdraw());
-            let mut untried = served.map_or(cases.enabled(), |index| 1 << index);
+            let mut untried = served.map_or_else(|| cases.candidates(), |index| 1 << index);
             while untried != 0 {
                 if let Poll::Ready(taken) = cases.as_mut().attempt(draw(&mut untried), cx) {
                     return Poll::Ready(Some(taken));
@@ -136,7 +136,7 @@ impl<C: Cases, F: Fallback> Future for Select<C, F> {
             if is_last_poll() {
                 return yield_to_canceller(cx);
             }
-            if cases.enabled() == 0 {
+            if !cases.any_enabled() {
                 // It leaves no waker behind, which is what proves it stuck.
                 scheduler::waiting(
                     if F::EXISTS { WaitReason::Select } else { WaitReason::Forever },

@@ -65,6 +65,12 @@ pub(crate) unsafe trait Operation {
 
 /// An operation that `select!` can commit to, or not, together with others. It always resumes.
 pub(crate) trait Selectable: Operation {
+    /// False only if an attempt would fail. It takes no lock.
+    #[inline]
+    fn may_be_ready(&self) -> bool {
+        true
+    }
+
     /// Whether an attempt would succeed now, other than by pairing with the `select!` behind `own`.
     fn is_ready(&self, state: &mut Self::State, own: &Gate) -> bool;
 }
@@ -221,6 +227,11 @@ impl<O: Operation> Wait<O> {
 
 /// The steps of a `select!` case; `Case` describes them.
 impl<O: Selectable> Wait<O> {
+    #[inline]
+    pub(crate) fn may_be_ready(&self) -> bool {
+        self.operation.may_be_ready()
+    }
+
     #[inline]
     pub(crate) fn attempt(self: Pin<&mut Self>) -> Poll<O::Output> {
         let phase = self.record.phase();
