@@ -26,8 +26,14 @@ pub(crate) struct MutPtr<T>(*mut T);
 
 #[cfg(not(loom))]
 impl<T> UnsafeCell<T> {
-    pub fn new(value: T) -> Self {
-        Self(value.into())
+    #[inline(always)]
+    pub const fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
     }
 
     #[inline(always)]
@@ -43,6 +49,17 @@ impl<T> MutPtr<T> {
         access(self.0)
     }
 }
+
+/// Defines a function that is `const` except under loom, whose atomics are made at run time.
+macro_rules! const_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        #[cfg(not(loom))]
+        $(#[$attribute])* $visibility const fn $($rest)*
+        #[cfg(loom)]
+        $(#[$attribute])* $visibility fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
 
 /// A sequentially consistent fence, for use straight after a read-modify-write. On x86 that was one already.
 #[inline(always)]

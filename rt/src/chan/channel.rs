@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::SendError;
-use crate::wait::model::{AtomicBool, AtomicUsize};
-use crate::wait::model::Ordering::Relaxed;
+use crate::atomics::Ordering::Relaxed;
+use crate::atomics::{AtomicBool, AtomicUsize};
 use crate::wait::scheduler::{Site, WaitReason};
 use crate::wait::{Attempt, End, Gate, Operation, Queue, Selectable, SpinLock, Wakes};
 

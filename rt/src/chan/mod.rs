@@ -33,7 +33,7 @@ use channel::{Channel, Put, Take};
 pub use error::{SendError, TryRecvError, TrySendError};
 pub use futures::{Receiving, Sending, SendingFrom};
 
-use crate::wait::model::Ordering::{AcqRel, Relaxed};
+use crate::atomics::Ordering::{AcqRel, Relaxed};
 use crate::wait::{Wait, block_thread, try_now};
 
 /// A channel on which each send waits for a receiver: Go's `make(chan T)`.

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::pin::pin;
 
 use super::MutexGuard;
-use crate::wait::model::const_fn;
+use crate::atomics::const_fn;
 use crate::wait::scheduler::{Site, WaitReason};
 use crate::wait::{Condition, Signal, Until};
 

@@ -8,7 +8,7 @@ use std::panic::Location;
 
 use super::hold::{Held, Lockable};
 use super::raw_mutex::RawMutex;
-use crate::wait::model::const_fn;
+use crate::atomics::const_fn;
 use crate::wait::scheduler::{self, Site, WaitReason};
 
 /// Go's `sync.Mutex`, around the data that it protects.

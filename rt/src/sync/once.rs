@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::OnceLock;
 
 use super::Mutex;
-use crate::wait::model::const_fn;
+use crate::atomics::const_fn;
 use crate::wait::scheduler::WaitReason;
 
 /// Go's `sync.Once` and `sync.OnceValue`.

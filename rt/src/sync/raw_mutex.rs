@@ -6,10 +6,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::wait::model::Ordering::{Acquire, Relaxed, Release};
-use crate::wait::model::{AtomicUsize, Backoff, const_fn};
+use crate::atomics::Ordering::{Acquire, Relaxed, Release};
+use crate::atomics::{AtomicUsize, const_fn};
 use crate::wait::scheduler::{self, WaitReason};
-use crate::wait::{Attempt, End, Operation, Queue, SpinLock, Wakes};
+use crate::wait::{Attempt, Backoff, End, Operation, Queue, SpinLock, Wakes};
 
 /// Go's threshold.
 const STARVATION: Duration = Duration::from_millis(1);

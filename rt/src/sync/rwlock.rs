@@ -11,8 +11,8 @@ use std::panic::Location;
 use super::hold::{Held, Lockable};
 use super::raw_mutex::RawMutex;
 use super::{Permit, Semaphore};
+use crate::atomics::const_fn;
 use crate::wait::map;
-use crate::wait::model::const_fn;
 use crate::wait::scheduler::WaitReason;
 
 const ALL: usize = Semaphore::MAX_PERMITS;

@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::wait::model::Ordering::{Acquire, Relaxed, Release};
-use crate::wait::model::{AtomicUsize, const_fn};
+use crate::atomics::Ordering::{Acquire, Relaxed, Release};
+use crate::atomics::{AtomicUsize, const_fn};
 use crate::wait::scheduler::{Site, WaitReason};
 use crate::wait::{Attempt, End, Operation, Queue, SpinLock, Wait, Wakes, map};
 

@@ -4,8 +4,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-use crate::wait::model::AtomicUsize;
-use crate::wait::model::Ordering::{Acquire, Relaxed, Release};
+use crate::atomics::AtomicUsize;
+use crate::atomics::Ordering::{Acquire, Relaxed, Release};
 use crate::wait::scheduler::{Site, WaitReason};
 use crate::wait::{Condition, Signal, Until};
 

@@ -181,7 +181,15 @@ impl Local {
     pub(crate) fn trace_block(&mut self, goroutine: Goroutine) {
         self.write(|writer, _| {
             let wait = goroutine.wait();
-            let (reason, kind) = describe(wait.reason);
+            // Readers take `forever` for a proof, but an abort or a sibling future may end such a wait.
+            let can_end = || {
+                let seen = goroutine.signal.load();
+                seen.wakers() > 0 || seen.is_joinable() || seen.is_notified()
+            };
+            let (reason, kind) = describe(match wait.reason {
+                WaitReason::Forever if can_end() => WaitReason::Select,
+                reason => reason,
+            });
             writer.go_block(reason, Some(wait_stack(goroutine)));
             if let (Some(kind), 1..) = (kind, wait.object) {
                 writer.record(RecordKind::WaitsOn, [kind as u64, wait.object]);

@@ -1,12 +1,12 @@
 //! Waiting in line: the one queue and the one future that serve channels, `select!`, locks and
 //! contexts. Each of those only supplies an [`Operation`].
 
+mod backoff;
 mod cancel;
 mod future;
 #[cfg(all(test, loom))]
 mod loom_models;
 mod map;
-pub(crate) mod model;
 mod queue;
 #[cfg_attr(loom, path = "scheduler_model.rs")]
 pub(crate) mod scheduler;
@@ -16,6 +16,7 @@ mod thread;
 mod wakes;
 mod weak_list;
 
+pub(crate) use backoff::Backoff;
 pub(crate) use cancel::{give_up, is_last_poll, yield_to_canceller};
 pub(crate) use future::{Attempt, Operation, Selectable, Wait, try_now};
 pub(crate) use map::map;

@@ -7,10 +7,10 @@ use std::marker::PhantomPinned;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use super::model::Ordering::{Acquire, Relaxed, Release};
-use super::model::{AtomicBool, AtomicU8, UnsafeCell};
 use super::scheduler::Waiter;
 use super::wakes::Wakes;
+use crate::atomics::Ordering::{Acquire, Relaxed, Release};
+use crate::atomics::{AtomicBool, AtomicU8, UnsafeCell};
 
 /// Where a record is in its life, which decides who may touch it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,8 +1,8 @@
 //! A queue of waits for a condition that lives elsewhere: a count at zero, a flag, a notification.
 
-use super::model::const_fn;
 use super::scheduler::{Site, WaitReason};
 use super::{Attempt, End, Gate, Operation, Queue, Selectable, SpinLock, Wakes};
+use crate::atomics::const_fn;
 
 pub(crate) struct Signal {
     /// A parcel says whether its wait was the only one notified.

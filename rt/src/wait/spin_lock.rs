@@ -8,8 +8,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicU32;
 use std::time::{Duration, Instant};
 
-use super::model::Ordering::{Acquire, Relaxed, Release};
-use super::model::{AtomicBool, Backoff, UnsafeCell, const_fn};
+use super::Backoff;
+use crate::atomics::Ordering::{Acquire, Relaxed, Release};
+use crate::atomics::{AtomicBool, UnsafeCell, const_fn};
 
 pub(crate) struct SpinLock<S> {
     locked: AtomicBool,
@@ -110,7 +111,7 @@ impl<S> Deref for Locked<'_, S> {
     #[inline]
     fn deref(&self) -> &S {
         // SAFETY: we hold the lock.
-        self.lock.state.with(|state| unsafe { &*state })
+        self.lock.state.with_mut(|state| unsafe { &*state })
     }
 }
 

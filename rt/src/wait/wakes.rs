@@ -36,7 +36,7 @@ impl Wakes {
             wake(first, site);
         }
         if let Some(rest) = rest {
-            wake_all(rest, site);
+            wake_all(*rest, site);
         }
     }
 }
@@ -50,6 +50,6 @@ fn wake(waiter: Waiter, site: Option<Site>) {
 }
 
 #[inline(never)]
-fn wake_all(waiters: More, site: Option<Site>) {
+fn wake_all(waiters: Vec<Waiter>, site: Option<Site>) {
     waiters.into_iter().for_each(|waiter| wake(waiter, site));
 }
