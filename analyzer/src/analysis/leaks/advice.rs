@@ -82,9 +82,7 @@ pub fn fix(population: &Population) -> &'static str {
             "The holder never unlocks: unlock on every path, take locks in one order, and do not \
              block while holding one."
         }
-        Wait::WaitGroup => {
-            "A Done is missing, or a worker is stuck: look at the workers' group first."
-        }
+        Wait::Group => "A Done is missing, or a worker is stuck: look at the workers' group first.",
         Wait::Cond => "Broadcast when the condition changes, and on shutdown.",
         Wait::Semaphore => "Release what was acquired on every path.",
         Wait::Network | Wait::Syscall => {

@@ -160,7 +160,7 @@ impl Case<'_> {
         (growing && even && !self.is_napping(history)).then(|| {
             let ticking = history.woke * 2 > overdue.count;
             format!(
-                "{} were started between {} and {} and {}{}",
+                "{} of them were started between {} and {} and {}{}",
                 overdue.count,
                 overdue.first,
                 overdue.last,

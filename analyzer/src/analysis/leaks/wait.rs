@@ -24,7 +24,8 @@ pub enum Wait {
     Mutex,
     ReadLock,
     WriteLock,
-    WaitGroup,
+    /// A `WaitGroup`.
+    Group,
     Cond,
     Semaphore,
     /// An `iter.Pull` iterator between two calls of `next`.
@@ -52,7 +53,7 @@ const WORDS: [(&str, Wait); 19] = [
     ("sync.Mutex.Lock", Wait::Mutex),
     ("sync.RWMutex.RLock", Wait::ReadLock),
     ("sync.RWMutex.Lock", Wait::WriteLock),
-    ("sync.WaitGroup.Wait", Wait::WaitGroup),
+    ("sync.WaitGroup.Wait", Wait::Group),
     ("sync.Cond.Wait", Wait::Cond),
     ("semacquire", Wait::Semaphore),
     ("coroutine", Wait::Coroutine),
@@ -103,7 +104,7 @@ impl Wait {
             "sync.(*Mutex).Lock" => Self::Mutex,
             "sync.(*RWMutex).RLock" => Self::ReadLock,
             "sync.(*RWMutex).Lock" => Self::WriteLock,
-            "sync.(*WaitGroup).Wait" => Self::WaitGroup,
+            "sync.(*WaitGroup).Wait" => Self::Group,
             "sync.(*Cond).Wait" => Self::Cond,
             "runtime/pprof.writeRuntimeProfile" => Self::Running,
             _ => return None,
@@ -126,6 +127,6 @@ impl Wait {
     /// Whether a goroutine in this wait has work in hand. Idle ones receive, select or read.
     pub fn is_mid_work(&self) -> bool {
         use Wait::*;
-        matches!(self, Send | Mutex | ReadLock | WriteLock | WaitGroup | Semaphore)
+        matches!(self, Send | Mutex | ReadLock | WriteLock | Group | Semaphore)
     }
 }
