@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::findings::{Finding, Kind, Severity};
 use super::summary::{Named, Summary, SummaryView};
+use crate::order::Order;
 use crate::timeline::{Analysis, World};
 use crate::view::Distribution;
 use crate::view::{Page, Tone, View};
@@ -165,14 +166,11 @@ pub struct Gate {
     summary: Summary,
 }
 
-/// The view of [`Gate`].
-#[derive(Clone, Debug, Serialize)]
-pub struct GateView {
+/// What a [`Gate`] found.
+#[derive(Clone, Debug)]
+pub struct Checked {
     /// The summary.
-    #[serde(flatten)]
     pub summary: SummaryView,
-    /// Whether there is neither a breach nor a doubt.
-    pub passed: bool,
     /// The conditions that hold.
     pub breaches: Vec<Breach>,
     /// Why the others may hold too.
@@ -180,6 +178,10 @@ pub struct GateView {
 }
 
 impl Analysis for Gate {
+    fn order(&self) -> Order {
+        self.summary.order()
+    }
+
     analysis_of_parts!(self => self.summary);
 }
 
@@ -190,7 +192,7 @@ impl Gate {
     }
 
     /// Holds the conditions against the summary.
-    pub fn finish(self, world: &World) -> GateView {
+    pub fn finish(self, world: &World) -> Checked {
         let summary = self.summary.finish(world);
         let mut doubts = Vec::from_iter(
             doubt_of(summary.goroutines.total, world).map(|doubt| format!("the trace {doubt}")),
@@ -203,25 +205,57 @@ impl Gate {
                 Err(doubt) => doubts.push(format!("{condition}: {doubt}")),
             }
         }
-        GateView { summary, passed: breaches.is_empty() && doubts.is_empty(), breaches, doubts }
+        Checked { summary, breaches, doubts }
     }
 }
 
-/// Ends a page with a gate's verdict.
-pub(crate) fn write_verdict(page: &mut Page, breaches: &[Breach], doubts: &[String]) {
-    let failures = breaches.iter().map(Breach::to_string).chain(doubts.iter().cloned());
-    for failure in failures {
-        page.toned(Tone::Bad, format!("Gate failed: {failure}"));
-    }
-    if breaches.is_empty() && doubts.is_empty() {
-        page.toned(Tone::Good, "Gate passed.");
+/// Whether a gate passed, and if not, why.
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    /// Whether there is neither a breach nor a doubt.
+    pub passed: bool,
+    /// The conditions that hold.
+    pub breaches: Vec<Breach>,
+    /// Why the others may hold too.
+    pub doubts: Vec<String>,
+}
+
+impl Verdict {
+    /// It passes if both are empty.
+    pub fn new(breaches: Vec<Breach>, doubts: Vec<String>) -> Self {
+        Self { passed: breaches.is_empty() && doubts.is_empty(), breaches, doubts }
     }
 }
 
-impl View for GateView {
+/// A view, followed by a gate's verdict if one was asked for.
+#[derive(Clone, Debug, Serialize)]
+pub struct Judged<V> {
+    /// The view.
+    #[serde(flatten)]
+    pub view: V,
+    /// The verdict.
+    #[serde(rename = "gate")]
+    pub verdict: Option<Verdict>,
+}
+
+impl<V> Judged<V> {
+    /// Whether there is a gate, and it failed.
+    pub fn has_failed(&self) -> bool {
+        self.verdict.as_ref().is_some_and(|verdict| !verdict.passed)
+    }
+}
+
+impl<V: View> View for Judged<V> {
     fn page(&self, rows: usize) -> Page {
-        let mut page = self.summary.page(rows);
-        write_verdict(&mut page, &self.breaches, &self.doubts);
+        let mut page = self.view.page(rows);
+        if let Some(Verdict { passed, breaches, doubts }) = &self.verdict {
+            for failure in breaches.iter().map(Breach::to_string).chain(doubts.iter().cloned()) {
+                page.toned(Tone::Bad, format!("Gate failed: {failure}"));
+            }
+            if *passed {
+                page.toned(Tone::Good, "Gate passed.");
+            }
+        }
         page
     }
 }

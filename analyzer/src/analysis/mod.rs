@@ -2,6 +2,7 @@
 
 pub mod bins;
 mod blame;
+pub mod diff;
 pub mod events;
 pub mod findings;
 pub mod gate;

@@ -55,6 +55,7 @@ commands! {
     Preemptions in preemptions,
     Timeline in timeline,
     Events in events,
+    Diff in diff,
     Flame in flame,
     Open in open,
     Perfetto in perfetto,

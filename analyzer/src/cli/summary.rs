@@ -1,4 +1,4 @@
-use gmpscope::analysis::gate::{Condition, Gate};
+use gmpscope::analysis::gate::{Checked, Condition, Gate, Judged, Verdict};
 
 use super::Outcome;
 use super::output::Print;
@@ -29,12 +29,9 @@ impl Command {
         let is_gate = !self.fail_on.is_empty();
         let mut gate = Gate::new(self.fail_on);
         let world = self.trace.open()?.run(&mut gate)?;
-        let view = gate.finish(&world);
-        if is_gate {
-            self.print.show(&view, &world.damage)?;
-        } else {
-            self.print.show(&view.summary, &world.damage)?;
-        }
-        Ok(if is_gate && !view.passed { Outcome::GateFailed } else { Outcome::Done })
+        let Checked { summary, breaches, doubts } = gate.finish(&world);
+        let judged = Judged { view: summary, verdict: is_gate.then(|| Verdict::new(breaches, doubts)) };
+        self.print.show(&judged, &world.damage)?;
+        Ok(if judged.has_failed() { Outcome::GateFailed } else { Outcome::Done })
     }
 }

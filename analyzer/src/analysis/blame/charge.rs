@@ -32,6 +32,11 @@ pub enum Doing {
 }
 
 impl Doing {
+    /// Whether the culprit spent the time on its own work or wait, rather than for want of a P or a core.
+    pub fn is_own(self) -> bool {
+        matches!(self, Self::Running | Self::Timer | Self::Network | Self::Syscall | Self::Blocked)
+    }
+
     /// In words, to follow "was".
     pub fn label(self) -> &'static str {
         match self {

@@ -27,6 +27,7 @@ pub(crate) use silences::Silences;
 
 use crate::Nanos;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{
     Activity, ActivityKind, Analysis, Cause, Fact, Note, Proc, ProcState, ProcTransition, Reason,
     Sched, Slot, Span, StackId, State, Transition, World,
@@ -444,6 +445,10 @@ struct Ending {
 }
 
 impl Analysis for Blame {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         match (transition.cause, transition.opened.stack) {

@@ -13,7 +13,7 @@ use crate::view::Cell;
 /// The sum of some counts, and the stack with the most.
 fn count_up(counts: &ByStack<u64>) -> (u64, Option<StackId>) {
     let most = counts.iter().max_by_key(|&(_, count)| count).and_then(|(stack, _)| stack);
-    (counts.iter().map(|(_, count)| count).sum(), most)
+    (counts.total(), most)
 }
 
 impl Evidence<'_> {
@@ -109,7 +109,8 @@ impl Evidence<'_> {
         let message =
             format!("every P was busy {} of the time, with more work queued", percent(full));
         let advice = "shed or limit work, make the busiest function cheaper, or add cores";
-        let severity = Severity::of(p99 >= Nanos::millis(10) && self.mean(harm) >= 1.0, false);
+        let severity =
+            Severity::of(p99 >= Nanos::millis(10) && self.mean(harm - hogged) >= 1.0, false);
         let busiest = self.blamed_for(self.waits_for_procs()).into_iter().next();
         let finding =
             Finding::new(Kind::SaturatedProcs, severity, message, advice, "flame --kind running")

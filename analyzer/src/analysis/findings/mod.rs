@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::blame::{Stalls, culprits};
 use super::goroutines::FunctionRow;
 use super::leaks::{LeaksView, Verdict};
-use super::summary::vitals::{ByStack, Tally, Vitals};
+use super::summary::vitals::{ByStack, Tally, Vitals, known_duration};
 use crate::Nanos;
 use crate::timeline::{Frame, StackId, Text, World};
 use crate::view::{Block, Cell, Page, Tone};
@@ -263,8 +263,7 @@ pub(crate) fn find(
     leaked: &LeaksView,
     world: &World,
 ) -> Vec<Finding> {
-    let lost = world.gaps.iter().map(|gap| gap.end - gap.start).sum();
-    let evidence = Evidence { vitals, stalls, functions, world, length: world.duration() - lost };
+    let evidence = Evidence { vitals, stalls, functions, world, length: known_duration(world) };
     let mut findings = evidence.of_waits();
     findings.extend(evidence.of_load());
     findings.extend(evidence.of_threads());

@@ -93,7 +93,7 @@ impl Evidence<'_> {
         let act = &culprit.acts[0];
         let is_peer = queue.site.victim(&self.world.symbols) == culprit.function;
         // A holder that lacked a P or a core is a victim, and other findings name the cause.
-        let is_starved = culprit.kind != Party::Goroutine || act.doing == Doing::HoldingProc;
+        let is_starved = !act.doing.is_own();
         let is_spiky =
             queue.count >= 2 && (longest >= LONG || (longest >= NOTICEABLE && waiting >= 0.1));
         // A thread that the system put aside looks like one that runs, so running peers need more evidence.

@@ -12,6 +12,7 @@ use super::goroutines::{ByFunction, FunctionRow};
 use super::histogram::Histogram;
 use super::leaks::Leaks;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{Analysis, Name, Text, World};
 use crate::view::Distribution;
 use crate::view::{Cell, Page, Table, Tone, View};
@@ -34,6 +35,10 @@ impl Default for Summary {
 }
 
 impl Analysis for Summary {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     analysis_of_parts!(self => self.vitals, self.blame, self.functions, self.leaks);
 }
 

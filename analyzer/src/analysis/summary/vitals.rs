@@ -3,6 +3,7 @@
 use crate::Nanos;
 use crate::analysis::histogram::Histogram;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{
     Activity, ActivityKind, Analysis, Cause, Fact, Name, Note, ProcState, ProcTransition, Reason,
     Sched, StackId, State, Transition, World,
@@ -56,6 +57,17 @@ impl<T: Default> ByStack<T> {
     pub fn iter(&self) -> impl Iterator<Item = (Option<StackId>, &T)> {
         self.known.iter().map(|(stack, value)| (Some(stack), value)).chain([(None, &self.unknown)])
     }
+}
+
+impl ByStack<u64> {
+    pub fn total(&self) -> u64 {
+        self.iter().map(|(_, count)| count).sum()
+    }
+}
+
+/// The length of the run, less its gaps.
+pub fn known_duration(world: &World) -> Nanos {
+    world.duration() - world.gaps.iter().map(|gap| gap.end - gap.start).sum()
 }
 
 /// Sums over the ticks at which GOMAXPROCS was known.
@@ -200,7 +212,9 @@ impl Vitals {
             (ActivityKind::Gc, _) => self.gc_cycles += 1,
             (ActivityKind::StopTheWorld, name) if is_whole => {
                 self.pauses.record(length);
-                if name.is_none_or(|name| !world.symbols.name(name).ends_with(" trace")) {
+                if name.is_none_or(|name| {
+                    !matches!(&**world.symbols.name(name), "start trace" | "stop trace")
+                }) {
                     self.stops.0.add(activity.start, at);
                     if self.stops.0.longest.1 == activity.start {
                         (self.stops.1, self.stops.2) = (name, activity.stack);
@@ -213,6 +227,10 @@ impl Vitals {
 }
 
 impl Analysis for Vitals {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, ref opened, .. } = *transition;

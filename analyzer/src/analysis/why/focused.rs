@@ -9,6 +9,7 @@ use crate::analysis::blame::{
 use crate::analysis::histogram::Histogram;
 use crate::analysis::select::TaskChoice;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{
     Activity, ActivityKind, Analysis, Cause, Fact, Note, ProcTransition, Reason, Slot, Span,
     StackId, State, TaskId, Transition, World,
@@ -216,6 +217,10 @@ impl<'a> Focused<'a> {
 }
 
 impl Analysis for Focused<'_> {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, .. } = *transition;

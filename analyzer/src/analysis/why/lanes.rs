@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::Nanos;
+use crate::order::Order;
 use crate::timeline::{Analysis, GoId, State, Text, Transition, World};
 
 /// A span under this share of the picture's width could not be seen, and is left out.
@@ -67,6 +68,10 @@ impl<'a> Filler<'a> {
 }
 
 impl Analysis for Filler<'_> {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, .. } = *transition;

@@ -13,6 +13,7 @@ pub use super::blame::culprits::{Act, Culprit, Party};
 use super::blame::{Blame, Stalls, Worst};
 use super::histogram::Histogram;
 use super::select::TaskChoice;
+use crate::order::Order;
 use crate::timeline::{Analysis, GoId, Transition, World};
 use crate::{Error, Nanos, Scope, Trace};
 use focused::{Explained, Focused};
@@ -53,6 +54,10 @@ struct Requests {
 }
 
 impl Analysis for Requests {
+    fn order(&self) -> Order {
+        Order::Causal
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         if let Some(Edge::End(start)) = self.http.follow(transition, world) {
