@@ -59,6 +59,7 @@ commands! {
     Flame in flame,
     Open in open,
     Perfetto in perfetto,
+    Record in record,
     Cut in cut,
     Check in check,
     Export in export,

@@ -123,6 +123,13 @@ impl<'a> Model<'a> {
         id
     }
 
+    /// Writes events that change nothing: an idle P starts and stops.
+    pub fn mark_time(&mut self) {
+        let m = self.free_thread(None);
+        self.acquire(m, None);
+        self.vacate(m);
+    }
+
     fn set(&mut self, g: u64, status: GoStatus) -> &mut G {
         let state =
             self.gs.entry(g).or_insert(G { status, seq: 0, m: NO_THREAD, open: Vec::new() });

@@ -40,7 +40,20 @@ impl<'a> Rewrite<'a> {
         Self { model: Model::new(Writer::new(out)), tasks, sweeping, gc_seq: 0, gomaxprocs: None }
     }
 
-    pub fn finish(self, world: &World) -> io::Result<()> {
+    pub fn finish(mut self, world: &World) -> io::Result<()> {
+        // A trace ends with its last event, and the window may end in a quiet stretch.
+        self.model.writer.reach(world.now);
+        let running = world
+            .goroutines()
+            .find(|(_, g)| g.span.state == State::Running)
+            .map(|(_, g)| g.id.get());
+        if world
+            .gomaxprocs
+            .and_then(|procs| self.on_goroutine(running, Kind::ProcsChange, &[procs.into(), 0]))
+            .is_none()
+        {
+            self.model.mark_time();
+        }
         self.model.into_writer().finish(&world.symbols)
     }
 

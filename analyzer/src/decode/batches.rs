@@ -92,6 +92,8 @@ pub struct Batches<'a> {
     held: Range<u64>,
     /// The generation of the last batch.
     generation: Option<u64>,
+    /// The last generation that two batches in a row named, since one alone may be corrupt.
+    confirmed: Option<u64>,
     /// Whether any generation may come next, rather than that one or the one after it.
     may_jump: bool,
 }
@@ -104,7 +106,16 @@ impl<'a> Batches<'a> {
     /// Starts at the beginning of `range`, which is a piece's offset.
     pub fn new(input: &'a Input, version: Version, range: Range<u64>) -> Self {
         let window = vec![0; 4096].into();
-        Self { input, version, left: range, window, held: 0..0, generation: None, may_jump: true }
+        Self {
+            input,
+            version,
+            left: range,
+            window,
+            held: 0..0,
+            generation: None,
+            confirmed: None,
+            may_jump: true,
+        }
     }
 
     fn piece(&mut self) -> io::Result<(u64, Piece)> {
@@ -132,7 +143,9 @@ impl<'a> Batches<'a> {
                 let batch =
                     Batch { header, kind: BatchKind::of(&header, peeked, self.version), payload };
                 self.left.start = payload + header.len as u64;
-                self.generation = Some(header.generation);
+                if self.generation.replace(header.generation) == Some(header.generation) {
+                    self.confirmed = self.generation;
+                }
                 self.may_jump = batch.kind == BatchKind::Strings;
                 if header.len == declared { Piece::Batch(batch) } else { Piece::Cut(Some(batch)) }
             }
@@ -145,7 +158,8 @@ impl<'a> Batches<'a> {
     }
 
     fn follows(&self, header: &Header) -> bool {
-        self.generation.is_none_or(|last| header.generation.wrapping_sub(last) <= 1)
+        let is_next = |last| header.generation.wrapping_sub(last) <= 1;
+        self.generation.is_none_or(is_next) || self.confirmed.is_some_and(is_next)
     }
 
     /// Where reading goes on after stray bytes. Events often look like a header by chance, so one

@@ -35,6 +35,8 @@ struct Stream {
     header: Input,
     arriving: Receiver<io::Result<Part>>,
     kept: VecDeque<Part>,
+    /// Reported after the window that came before it.
+    failure: Option<io::Error>,
 }
 
 /// A generation, and when its last byte arrived.
@@ -74,7 +76,7 @@ impl Rolling {
             }
         });
         let header = Input::from_bytes(version.header().into());
-        let stream = Some(Stream { header, arriving, kept: VecDeque::new() });
+        let stream = Some(Stream { header, arriving, kept: VecDeque::new(), failure: None });
         Ok(Self {
             stream,
             _profiler: server.wants_cpu_samples().then(|| keep_profiling(server)),
@@ -85,19 +87,25 @@ impl Rolling {
     /// Waits until the window has moved on, and returns it as a trace. `None` once the request
     /// has run its course; after that or an error, start another.
     pub fn next_window(&mut self) -> Result<Option<Input>, SourceError> {
-        let Some(Stream { header, arriving, kept }) = &mut self.stream else {
+        let Some(Stream { header, arriving, kept, failure }) = &mut self.stream else {
             return Ok(Some(self.server.trace()?.into()));
         };
+        if let Some(failure) = failure.take() {
+            return Err(SourceError::read(&self.server.address().to_string())(failure));
+        }
         let Ok(first) = arriving.recv() else { return Ok(None) };
         let first = first.map_err(SourceError::read(&self.server.address().to_string()))?;
-        // Only what has been looked at is let go, so a slow analysis misses nothing.
-        while kept
-            .front()
-            .is_some_and(|oldest| first.ended - oldest.ended >= self.server.duration())
-        {
+        // Only what has been looked at is let go, and never the last: a spike may span two.
+        while kept.len() > 1 && first.ended - kept[0].ended >= self.server.duration() {
             kept.pop_front();
         }
         kept.push_back(first);
+        for part in arriving.try_iter() {
+            match part {
+                Ok(part) => kept.push_back(part),
+                Err(error) => *failure = Some(error),
+            }
+        }
         let parts = kept.iter().map(|part| part.bytes.clone());
         Ok(Some(Input::chain([header.clone()].into_iter().chain(parts))))
     }
