@@ -63,6 +63,8 @@ commands! {
     Cut in cut,
     Check in check,
     Export in export,
+    #[cfg(feature = "demo")]
+    Demo in demo,
     Completions in completions,
     Man in manual,
 }
