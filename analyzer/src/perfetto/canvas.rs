@@ -9,10 +9,11 @@ use crate::Nanos;
 use crate::dense::Dense;
 use crate::timeline::{Activity, ActivityKind, GoId, Name, Reason, StackId, Symbols};
 
-/// The groups of tracks above the goroutines, top to bottom.
+/// The groups of tracks above the goroutines. The UI sorts them by name.
 #[derive(Clone, Copy)]
 pub enum Group {
     Notices,
+    Findings,
     Counters,
     Scheduler,
     Collector,
@@ -98,7 +99,7 @@ impl<'a> Canvas<'a> {
                 ("OS threads (M)", "Which P each thread holds, and its blocking syscalls.")
             }
         };
-        self.out.track(TrackSpec { name, help, parent: None, rank: group as i32, counter })
+        self.out.track(TrackSpec { name, help, parent: None, rank: 0, counter })
     }
 
     /// Declares the row of a P or a thread.

@@ -42,6 +42,7 @@ use self::scheduler::Scheduler;
 use self::survey::Survey;
 use crate::analysis::preemptions::Classifier;
 use crate::analysis::steals::Detector;
+use crate::analysis::summary::Summary;
 
 use crate::timeline::{Analysis, Note, ProcTransition, Slot, State, Transition, World};
 use crate::view::{Page, Tone, View};
@@ -88,9 +89,9 @@ pub fn export(
     out: &mut dyn Write,
 ) -> Result<Exported, Error> {
     let scope = framed(scope);
-    let mut survey = Survey::new(limits);
-    let world = trace.run(&scope, &mut survey)?;
-    let plan = survey.plan(&world);
+    let (mut survey, mut summary) = (Survey::new(limits), Summary::default());
+    let world = trace.run(&scope, &mut (&mut survey, &mut summary))?;
+    let (plan, findings) = (survey.plan(&world), summary.finish(&world).findings);
 
     let mut canvas = Canvas::new(out);
 
@@ -109,7 +110,7 @@ pub fn export(
     goroutines.finish(&mut canvas);
     counters.finish(&mut canvas);
     let left_out = plan.left_out(scheduler.finish(&mut canvas, &world));
-    notices::draw(&mut canvas, &left_out, &world);
+    notices::draw(&mut canvas, &left_out, &findings, &world);
     canvas.out.finish()?;
     Ok(Exported {
         start_ns: world.start,

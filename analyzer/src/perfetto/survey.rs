@@ -7,7 +7,8 @@ use crate::analysis::histogram::Histogram;
 use crate::analysis::top::Top;
 use crate::dense::Dense;
 use crate::timeline::{
-    ActivityKind, Analysis, Fact, GoId, Name, Note, ProcTransition, Slot, State, Transition, World,
+    ActivityKind, Analysis, Fact, GoId, Name, Note, Order, ProcTransition, Slot, State, Transition,
+    World,
 };
 
 /// The most goroutines of one function that get tracks when not all can.
@@ -88,6 +89,10 @@ impl Measures {
 }
 
 impl Analysis for Survey {
+    fn order(&self) -> Order {
+        Order::Causal
+    }
+
     #[inline]
     fn goroutine(&mut self, transition: &Transition, _: &World) {
         let (life, closed, duration) =
