@@ -83,6 +83,8 @@ fn observe(handle: &Handle, seed: u64, mut random: Rng, finished: &mpsc::Receive
                 recording = Some(started.unwrap());
             }
         }
+        // A second recording ends a generation of the first when it starts, and again when it stops.
+        let _overlapping = (random.u8(..3) == 0).then(|| handle.trace_to(io::sink()).unwrap());
         // Everything here ends by itself, so any proof would be a wrong one.
         let proven: Vec<_> = handle.stuck().into_iter().filter(|stuck| stuck.is_proven()).collect();
         assert!(proven.is_empty(), "seed {seed}: {proven:?}");
@@ -92,7 +94,7 @@ fn observe(handle: &Handle, seed: u64, mut random: Rng, finished: &mpsc::Receive
             process::exit(1);
         }
         // Ever longer, so that a slow round does not fill the disk with traces.
-        let pause = Duration::from_millis(random.u64(..40) + step * step);
+        let pause = Duration::from_millis(random.u64(..12) + step * step / 4);
         if finished.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
             break;
         }
