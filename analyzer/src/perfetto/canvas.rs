@@ -82,9 +82,8 @@ impl<'a> Canvas<'a> {
     /// Declares a group. What is drawn on the group itself shows while it is folded.
     pub fn group(&mut self, group: Group, counter: Option<Unit>) -> Track {
         let (name, help) = match group {
-            Group::Notices => {
-                ("About this trace", "What gmpscope found, and how to read the tracks.")
-            }
+            Group::Notices => ("About this trace", "Unfold for how to read the tracks."),
+            Group::Findings => ("Findings", "Select one for its evidence."),
             Group::Counters => ("Goroutines waiting for a P", "Unfold for the other counters."),
             Group::Scheduler => {
                 ("Steals and preemptions", "Select a steal for an arrow from its victim.")
