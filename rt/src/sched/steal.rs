@@ -66,6 +66,8 @@ impl Search<'_> {
                     self.local.counters.steals += 1;
                     self.local.counters.goroutines_stolen += self.batch.len() as u64;
                     self.local.trace_steal(thief, victim.id, &self.batch);
+                    // The last runs first, as in Go, which lets a reader tell a steal from the order.
+                    self.batch.rotate_right(1);
                     return self.keep_batch().map_or(Stolen::LookAgain, Stolen::Goroutine);
                 }
             }
