@@ -33,6 +33,7 @@ pub mod order;
 pub mod perfetto;
 pub mod pprof;
 pub mod render;
+pub mod report;
 pub mod source;
 mod time;
 pub mod timeline;

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
@@ -11,6 +11,14 @@ use anyhow::{Context, Result, ensure};
 /// make, rename or remove them, so a signal finds each one either listed or gone.
 static UNPUBLISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 static INPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static HANDLER: Once = Once::new();
+static LAST_ACT: OnceLock<fn()> = OnceLock::new();
+
+/// Has `act` run too, if a signal ends the program.
+pub fn on_signal(act: fn()) {
+    LAST_ACT.get_or_init(|| act);
+    HANDLER.call_once(clean_up_on_signal);
+}
 
 fn lock(paths: &Mutex<Vec<PathBuf>>) -> MutexGuard<'_, Vec<PathBuf>> {
     paths.lock().unwrap_or_else(PoisonError::into_inner)
@@ -99,7 +107,6 @@ impl Draft {
         target: Option<PathBuf>,
         make: impl FnOnce() -> io::Result<Option<PathBuf>>,
     ) -> io::Result<()> {
-        static HANDLER: Once = Once::new();
         HANDLER.call_once(clean_up_on_signal);
         let mut unpublished = lock(&UNPUBLISHED);
         if let Some(path) = make()? {
@@ -143,6 +150,7 @@ fn clean_up_on_signal() {
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
             let unpublished = lock(&UNPUBLISHED);
             remove(unpublished.iter());
+            LAST_ACT.get().inspect(|act| act());
             _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });
@@ -153,6 +161,7 @@ fn clean_up_on_signal() {
     _ = ctrlc::set_handler(|| {
         let unpublished = lock(&UNPUBLISHED);
         remove(unpublished.iter());
+        LAST_ACT.get().inspect(|act| act());
         std::process::exit(130);
     });
 }

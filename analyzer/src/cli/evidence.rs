@@ -1,5 +1,6 @@
 //! Gathers any mix of traces, dumps and profiles, from files, folders and running programs, to judge leaks by.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::thread;
 use std::time::SystemTime;
@@ -8,11 +9,11 @@ use anyhow::{Context, Result, ensure};
 use gmpscope::Damage;
 use gmpscope::analysis::leaks::{self, Assume, Bundle, Census, Kind, Leaks, LeaksView, Options};
 use gmpscope::render::text::printable;
-use gmpscope::source::{Address, Content, FetchOptions, Server, Source, Want, folder};
+use gmpscope::source::{Address, Content, Server, Source, Want, folder};
 
 use super::opened::{Opened, Unrelated};
 use super::output;
-use super::session::ScopeArgs;
+use super::session::{ScopeArgs, Session};
 use super::source::{SourceArgs, Spec};
 
 /// How many dumps are taken of a program that is not traced. Two cannot tell growth from a step.
@@ -23,6 +24,10 @@ pub struct Evidence<'a> {
     source: &'a SourceArgs,
     /// Take each input for a different process.
     pub separate: bool,
+    /// Put CPU samples into the trace of a running program, unless the user declines them.
+    pub cpu_samples: bool,
+    /// The first trace read and its name, since a pipe or a program cannot give it twice.
+    pub first_trace: OnceCell<(String, Session)>,
     bundles: Vec<Bundle>,
     /// Files of a folder that should have been readable, and why they were not.
     lost: Vec<(String, Damage)>,
@@ -30,7 +35,15 @@ pub struct Evidence<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn new(scope: &'a ScopeArgs, source: &'a SourceArgs) -> Self {
-        Self { scope, source, separate: false, bundles: Vec::new(), lost: Vec::new() }
+        Self {
+            scope,
+            source,
+            separate: false,
+            cpu_samples: false,
+            first_trace: OnceCell::new(),
+            bundles: Vec::new(),
+            lost: Vec::new(),
+        }
     }
 
     /// Reads, or records, one input.
@@ -129,8 +142,11 @@ impl<'a> Evidence<'a> {
             }
             Opened::Trace(trace) => {
                 let mut leaks = Leaks::default();
-                let world = self.scope.narrow(trace).and_then(|session| session.run(&mut leaks));
-                Ok(vec![leaks.census(&world.with_context(|| name.clone())?, &name)])
+                let session = self.scope.narrow(trace).with_context(|| name.clone())?;
+                let world = session.run(&mut leaks).with_context(|| name.clone())?;
+                let census = leaks.census(&world, &name);
+                self.first_trace.get_or_init(|| (name, session));
+                Ok(vec![census])
             }
         }
     }
@@ -138,10 +154,9 @@ impl<'a> Evidence<'a> {
     /// A trace between two dumps, or else a series of dumps; then the leak profile, if there is one.
     fn sample(&mut self, address: Address) -> Result<Vec<Census>> {
         let (name, may_trace) = (address.to_string(), address.is_server());
-        let server = Server::new(
-            address,
-            FetchOptions { cpu_samples: false, ..self.source.fetch.options()? },
-        );
+        let mut options = self.source.fetch.options()?;
+        options.cpu_samples &= self.cpu_samples;
+        let server = Server::new(address, options);
         let now = |content| {
             let taken = nanos(SystemTime::now());
             let censuses = self.read(content)?.into_iter();

@@ -58,6 +58,8 @@ commands! {
     Diff in diff,
     Flame in flame,
     Open in open,
+    Report in report,
+    Top in top,
     Perfetto in perfetto,
     Record in record,
     Cut in cut,

@@ -68,7 +68,8 @@ pub struct Interval {
 }
 
 impl Measure {
-    fn title(&self) -> String {
+    /// Its name, explained if that is short for something.
+    pub fn title(&self) -> String {
         match &*self.name {
             "sched" => "sched (wait for a P)".into(),
             "run" => "run (unbroken running)".into(),
