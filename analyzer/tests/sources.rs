@@ -219,7 +219,9 @@ fn a_full_disk_leaves_the_old_output_and_nothing_else() {
     let (input, folder) = (tempfile::NamedTempFile::new().unwrap(), tempfile::tempdir().unwrap());
     fs::write(&input, trace()).unwrap();
     fs::write(folder.path().join("out"), "old").unwrap();
-    for (command, output) in [("cut", "out"), ("perfetto", "out"), ("flame", "out")] {
+    for (command, output) in
+        [("cut", "out"), ("perfetto", "out"), ("flame", "out"), ("export", "new/tables")]
+    {
         let mut shell = Command::new("sh");
         shell.args([
             "-c",

@@ -1,13 +1,18 @@
 //! Takes bytes through every analysis and renderer. The property tests and the fuzz targets share it.
 #![allow(dead_code, missing_docs, reason = "each user calls only some of it")]
 
+use gmpscope::analysis::diff::{Diff, Measures};
 use gmpscope::analysis::events::Events;
 use gmpscope::analysis::gate::Gate;
+use gmpscope::analysis::gc::Gc;
 use gmpscope::analysis::goroutines::{ByFunction, Each, SortKey};
 use gmpscope::analysis::lanes::{Lane, LaneSpans};
+use gmpscope::analysis::latency::Latency;
 use gmpscope::analysis::leaks::{self, Assume, Bundle, Census, Leaks};
 use gmpscope::analysis::preemptions::Preemptions;
 use gmpscope::analysis::profile::{Kind, Profile};
+use gmpscope::analysis::requests::{Filter, Regions, Tasks};
+use gmpscope::analysis::schedtrace::{Schedtrace, SchedtraceView, log};
 use gmpscope::analysis::select::Selection;
 use gmpscope::analysis::snapshot;
 use gmpscope::analysis::spans::GoroutineSpans;
@@ -84,10 +89,29 @@ impl Rendered {
         self.show(&lane.finish(&world), &[]);
         self.show(&steals.finish(&world), &[]);
         self.show(&preemptions.finish(&world), &[]);
-        self.show(&gate.finish(&world), &[]);
+        self.show(&gate.finish(&world).summary, &[]);
         self.draw(&profile.finish(&world), &world.damage);
         self.judge(vec![leaks.census(&world, "trace")]);
         Some(world.now)
+    }
+
+    fn statistics(&mut self, trace: &Trace, scope: &Scope, choice: usize) -> Option<()> {
+        let requests = (Tasks::new(Filter::default()), Regions::new(Filter::default()));
+        let lines = Schedtrace::new(None, choice.is_multiple_of(2));
+        let mut all = (Latency::default(), Gc::default(), requests, lines);
+        let world = trace.run(scope, &mut all).ok()?;
+        let (latency, gc, (tasks, regions), lines) = all;
+        self.show(&latency.finish(&world), &[]);
+        self.show(&gc.finish(&world), &[]);
+        self.show(&tasks.finish(&world), &[]);
+        self.show(&regions.finish(&world), &[]);
+        lines.finish(&world).iter().for_each(|view| self.show(view, &[]));
+        // Alone, a summary asks for less order than the rest.
+        let mut measures = Measures::default();
+        let world = trace.run(scope, &mut measures).ok()?;
+        let figures = measures.finish(&world);
+        self.show(&Diff::between(&figures, &figures), &[]);
+        Some(())
     }
 }
 
@@ -124,6 +148,7 @@ pub fn render_all(trace: &Trace) -> Vec<u8> {
     if scope.from.is_some() {
         out.window(trace, &scope, choice / 3);
     }
+    out.statistics(trace, &scope, choice / 5);
     let focus = [
         Focus::Stalls,
         Focus::Goroutine(GoId::new(1)),
@@ -158,4 +183,11 @@ pub fn dumps(bytes: &[u8]) {
     snapshot::profile(&dumps[0], KINDS[bytes.len() % KINDS.len()], |_| true)
         .inspect(|profile| out.draw(profile, &[]));
     out.judge(dumps.into_iter().map(|dump| Census::of_dump(dump, "dump", |_| true)).collect());
+}
+
+/// Reads bytes as a log with `SCHED` lines, and renders what there is.
+pub fn sched_log(bytes: &[u8]) {
+    if let Some(log) = log::read(bytes).ok().filter(|log| !log.samples.is_empty()) {
+        Rendered::default().show(&SchedtraceView::of_log(log), &[]);
+    }
 }
