@@ -250,6 +250,20 @@ fn proofs_come_from_the_language_and_from_runtimes() {
 }
 
 #[test]
+fn our_runtime_says_which_kind_of_lock_and_may_leave_nobody_behind() {
+    let mut locked = spawning(1, 0, "sync");
+    locked.steps.push((0, vec!["WaitsOn kind=1 object=4".into()]));
+    let view = judge([traced(locked.trace(500), Scope::default())], Assume::Same);
+    assert_eq!(view.groups[0].reason.as_deref(), Some("sync.Mutex.Lock"));
+
+    let all_end = "0 M1 ProcStatus p=0 status=running\n0 M1 GoCreate g=1 start_stack=app::main\n\
+                   0 M1 GoStart g=1\n1s M1 GoDestroy";
+    let view =
+        judge([traced(gmpscope_fixtures::assemble(all_end), Scope::default())], Assume::Same);
+    assert!(view.groups.is_empty() && view.is_below(Suspect));
+}
+
+#[test]
 fn main_may_park_for_ever_but_not_on_a_nil_channel() {
     let main = |state| {
         judge([dumped(&dump_text("", []).replace("sleep", state))], Assume::Same).groups[0].verdict

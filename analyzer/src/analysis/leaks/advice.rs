@@ -78,7 +78,7 @@ pub fn fix(population: &Population) -> &'static str {
         Wait::Select => {
             "No case will be ready: cancel the context or close the stop channel on every path."
         }
-        Wait::Mutex | Wait::ReadLock | Wait::WriteLock => {
+        Wait::Mutex | Wait::ReadLock | Wait::WriteLock | Wait::EitherLock => {
             "The holder never unlocks: unlock on every path, take locks in one order, and do not \
              block while holding one."
         }

@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 
 use foldhash::{HashMap, HashSet};
+use gmpscope_wire::extension::ObjectKind;
 
 use super::census::{Census, Kind, Member, Population, Proof, Site};
 use super::history::{Finished, History, Survivor};
@@ -27,6 +28,7 @@ struct Shape {
     creation: Option<StackId>,
     state: State,
     spot: Spot,
+    object: Option<ObjectKind>,
     stuck: Option<&'static str>,
     is_main: bool,
 }
@@ -100,7 +102,7 @@ impl Leaks {
             saved: None,
             damage: None,
             too_short: match () {
-                _ if members.is_empty() && alive.is_empty() => Some("it shows no goroutine".into()),
+                _ if alive.is_empty() && ended.is_empty() => Some("it shows no goroutine".into()),
                 _ => is_brief.then(|| format!("it lasts only {span}")),
             },
             populations,
@@ -130,6 +132,7 @@ impl Leaks {
                     creation: goroutine.creation_stack,
                     state: if parked { left.state } else { State::Running },
                     spot: if parked { left.spot } else { life.last_wait },
+                    object: life.object,
                     stuck: life.stuck.filter(|_| parked).map(|proof| proof.label()),
                     is_main: goroutine.id.get() == 1,
                 };
@@ -178,6 +181,13 @@ impl Leaks {
         let mut population =
             Population::new(function, words, symbols.stack(shape.spot.stack), creators);
         population.is_main = shape.is_main;
+        // Go's one reason for all locks is told apart by the stack; our runtime says what it is.
+        population.site.wait = match (shape.spot.reason, shape.object) {
+            (Reason::SYNC, Some(ObjectKind::Mutex)) => Wait::Mutex,
+            (Reason::SYNC, Some(ObjectKind::RwLock)) => Wait::EitherLock,
+            (Reason::SYNC, Some(ObjectKind::WaitGroup)) => Wait::Group,
+            _ => population.site.wait,
+        };
         population.proof = population.proof.or(shape.stuck.map(Proof::Stuck));
         population
     }

@@ -123,7 +123,9 @@ impl History {
                 .unwrap_or_default(),
             longest_wait: latest(|s| s.longest_wait).unwrap_or_default(),
             oldest: span - survivors.first().and_then(|s| s.born).unwrap_or_default(),
-            growth: (half > Nanos::ZERO).then(|| recent as f64 / half.as_secs()),
+            // One or two arrivals in all are no rate.
+            growth: (half > Nanos::ZERO && (recent == 0 || overdue.len() > 2))
+                .then(|| recent as f64 / half.as_secs()),
         }
     }
 

@@ -227,7 +227,7 @@ impl Case<'_> {
 
     fn life_evidence(&self) -> Ruling {
         let Population { site, count, is_main, .. } = self.population;
-        if *is_main && !matches!(site.wait, Wait::Mutex | Wait::ReadLock | Wait::WriteLock) {
+        if *is_main && !site.wait.is_lock() {
             return Some("the main goroutine lives as long as the program".into());
         }
         if let Some(usual) = advice::usual_wait(self.population).filter(|_| *count <= ORDINARY) {

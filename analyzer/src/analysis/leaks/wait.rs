@@ -24,6 +24,8 @@ pub enum Wait {
     Mutex,
     ReadLock,
     WriteLock,
+    /// One of the two above.
+    EitherLock,
     /// A `WaitGroup`.
     Group,
     Cond,
@@ -38,7 +40,7 @@ pub enum Wait {
 }
 
 /// Go's words in a dump, which are also ours.
-const WORDS: [(&str, Wait); 19] = [
+const WORDS: [(&str, Wait); 20] = [
     ("running", Wait::Running),
     ("syscall", Wait::Syscall),
     ("sleep", Wait::Sleep),
@@ -53,6 +55,7 @@ const WORDS: [(&str, Wait); 19] = [
     ("sync.Mutex.Lock", Wait::Mutex),
     ("sync.RWMutex.RLock", Wait::ReadLock),
     ("sync.RWMutex.Lock", Wait::WriteLock),
+    ("sync.RWMutex", Wait::EitherLock),
     ("sync.WaitGroup.Wait", Wait::Group),
     ("sync.Cond.Wait", Wait::Cond),
     ("semacquire", Wait::Semaphore),
@@ -126,7 +129,10 @@ impl Wait {
 
     /// Whether a goroutine in this wait has work in hand. Idle ones receive, select or read.
     pub fn is_mid_work(&self) -> bool {
-        use Wait::*;
-        matches!(self, Send | Mutex | ReadLock | WriteLock | Group | Semaphore)
+        self.is_lock() || matches!(self, Self::Send | Self::Group | Self::Semaphore)
+    }
+
+    pub fn is_lock(&self) -> bool {
+        matches!(self, Self::Mutex | Self::ReadLock | Self::WriteLock | Self::EitherLock)
     }
 }

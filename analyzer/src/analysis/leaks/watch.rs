@@ -1,5 +1,7 @@
 //! The fold that follows a trace's goroutines. It runs inside `summary`, so it only counts.
 
+use gmpscope_wire::extension::{ObjectKind, Proof};
+
 use super::census::Census;
 use super::history::Finished;
 use super::{Assume, Bundle, LeaksView, Options};
@@ -37,7 +39,9 @@ pub(super) struct Life {
     /// How often its creator had woken when it was created.
     pub round: u32,
     pub last_wait: Spot,
-    pub stuck: Option<gmpscope_wire::extension::Proof>,
+    /// What it last waited on, in a trace of our runtime.
+    pub object: Option<ObjectKind>,
+    pub stuck: Option<Proof>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -87,8 +91,10 @@ impl Analysis for Leaks {
 
     #[inline(always)]
     fn note(&mut self, note: &Note, _: &World) {
-        if let Fact::Sched(Sched::Stuck { g, proof }) = note.fact {
-            self.lives.entry(g).stuck = Some(proof);
+        match note.fact {
+            Fact::Sched(Sched::WaitsOn { g, kind, .. }) => self.lives.entry(g).object = Some(kind),
+            Fact::Sched(Sched::Stuck { g, proof }) => self.lives.entry(g).stuck = Some(proof),
+            _ => {}
         }
     }
 
