@@ -30,7 +30,7 @@ fn the_report_names_who_waits_for_what(traced: bool) {
         let _held = lock.lock().await;
         let lock = lock.clone();
         go(async move { drop(lock.lock().await) });
-        rx.recv().await;
+        go(async move { rx.recv().await }).await.unwrap();
     };
     panic::set_hook(Box::new(|_| {}));
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(program)));
@@ -42,7 +42,8 @@ fn the_report_names_who_waits_for_what(traced: bool) {
     let report = *outcome.unwrap_err().downcast::<String>().unwrap();
     for expected in [
         "all goroutines are asleep - deadlock!\ngoroutine 2 waits for a lock that goroutine 1 took\n",
-        "goroutine 1 [chan receive]:",
+        "goroutine 1 waits for goroutine 3 to end\n",
+        "goroutine 3 [chan receive]:",
         "goroutine 2 [sync.Mutex.Lock]:",
         &format!("{}:{waits_at}\n", file!()),
     ] {

@@ -1,13 +1,15 @@
 //! Each demo scenario runs to its end, passing its own checks, and does what its name says.
 
+use std::fs::{self, File};
 use std::path::Path;
 
 use gmpscope_rt::{Counters, scenarios};
 
 fn run(name: &str) -> Counters {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("scenario-{name}.trace"));
-    let stats = scenarios::find(name).expect("it is listed").record(&path).unwrap();
-    assert!(std::fs::read(path).unwrap().starts_with(b"go 1."));
+    let stats =
+        scenarios::find(name).expect("it is listed").record(File::create(&path).unwrap()).unwrap();
+    assert!(fs::read(path).unwrap().starts_with(b"go 1."));
     stats.counters
 }
 

@@ -4,7 +4,6 @@ mod locks;
 mod proof;
 
 use std::collections::HashMap;
-use std::fmt::Write;
 
 use gmpscope_tracer::helper_threads;
 #[cfg(not(loom))]
@@ -12,7 +11,7 @@ pub(crate) use locks::watch;
 pub use proof::{Cause, Stuck};
 
 use crate::trace::Proof;
-use crate::{GoroutineInfo, Handle};
+use crate::{GoroutineInfo, Handle, WaitReason};
 
 /// Called by sysmon while nothing runs and nothing of the runtime's could change that.
 pub(crate) fn on_idle(runtime: &Handle) {
@@ -54,7 +53,7 @@ fn threads_of_process() -> Option<usize> {
     status.lines().find_map(|line| line.strip_prefix("Threads:"))?.trim().parse().ok()
 }
 
-/// A headline, who holds the mutexes that `goroutines` wait for, and their stacks.
+/// A headline, which of `goroutines` wait for one another, and their stacks.
 pub(crate) fn report(runtime: &Handle, headline: &str, goroutines: &[GoroutineInfo]) -> String {
     let by_cell: HashMap<_, _> =
         goroutines.iter().map(|goroutine| (goroutine.cell, goroutine.id)).collect();
@@ -62,10 +61,16 @@ pub(crate) fn report(runtime: &Handle, headline: &str, goroutines: &[GoroutineIn
         |wait: locks::LockWait| Some((by_cell.get(&wait.waiter)?, by_cell.get(&wait.holder)?));
     let mut waits: Vec<_> = locks::waits().into_iter().filter_map(ids).collect();
     waits.sort_unstable();
-    let mut text = format!("{headline}\n");
-    for (waiter, holder) in waits {
-        // Writing to a string cannot fail.
-        let _ = writeln!(text, "goroutine {waiter} waits for a lock that goroutine {holder} took");
-    }
-    text + "\n" + &runtime.dump_of(goroutines)
+    let locks = waits.iter().map(|(waiter, holder)| {
+        format!("goroutine {waiter} waits for a lock that goroutine {holder} took\n")
+    });
+    let joins = goroutines.iter().filter_map(|goroutine| {
+        let joined = goroutine.wait.filter(|wait| wait.reason == WaitReason::Join)?.object;
+        Some(format!("goroutine {} waits for goroutine {joined} to end\n", goroutine.id))
+    });
+    format!(
+        "{headline}\n{}\n{}",
+        locks.chain(joins).collect::<String>(),
+        runtime.dump_of(goroutines)
+    )
 }
