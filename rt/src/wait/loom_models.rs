@@ -169,11 +169,16 @@ fn a_select_takes_one_of_two_racing_senders() {
         let mut select = Box::pin(async {
             select! { value = from_a.recv() => value, value = from_b.recv() => value }
         });
-        assert_eq!(poll(select.as_mut()), None);
-        let senders = [(a.clone(), 1), (b.clone(), 2)]
-            .map(|(tx, value)| thread::spawn(move || tx.try_send(value).ok().map(|()| value)));
-        let taken = run(select);
-        let [a, b] = senders.map(|sender| sender.join().unwrap());
+        let offer = |(tx, value): (chan::Sender<u32>, u32)| {
+            thread::spawn(move || tx.try_send(value).ok().map(|()| value))
+        };
+        let mut senders = None;
+        let taken = run(std::future::poll_fn(|cx| {
+            let taken = select.as_mut().poll(cx);
+            senders.get_or_insert_with(|| [(a.clone(), 1), (b.clone(), 2)].map(offer));
+            taken
+        }));
+        let [a, b] = senders.unwrap().map(|sender| sender.join().unwrap());
         assert!(taken.is_some() && taken == a.xor(b));
     });
 }

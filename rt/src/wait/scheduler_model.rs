@@ -19,7 +19,7 @@ impl Waiter {
     }
 
     pub(crate) fn cell(&self) -> usize {
-        0
+        self.0.data().addr()
     }
 
     pub(crate) fn wake(self) {
@@ -65,6 +65,6 @@ pub(crate) fn elapsed(_: Instant) -> Duration {
     WAITED.get()
 }
 
-pub(crate) fn wakes_cell(_: &Context<'_>, _: usize) -> bool {
-    false
+pub(crate) fn wakes_cell(cx: &Context<'_>, cell: usize) -> bool {
+    cx.waker().data().addr() == cell
 }
