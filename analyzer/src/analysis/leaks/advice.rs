@@ -62,8 +62,10 @@ pub fn fix(population: &Population) -> &'static str {
         }
         _ if through("io.(*pipe)") => "Close both ends of the pipe on every path.",
         _ if through("context.") => "Call the context's cancel function on every path.",
-        Wait::NilSend | Wait::NilReceive | Wait::Forever => "Make the channel before it is used.",
-        Wait::EmptySelect => "Return instead of parking for ever, or wait for a cancellation.",
+        Wait::NilSend | Wait::NilReceive => "Make the channel before it is used.",
+        Wait::EmptySelect | Wait::Forever => {
+            "Return instead of parking for ever, or wait for a cancellation."
+        }
         _ if ticks => {
             "Give the loop a way out: select on a context or stop channel, and cancel it."
         }

@@ -101,7 +101,7 @@ impl Case<'_> {
         match (proof, &self.population.site.wait) {
             (Proof::Endless, Wait::EmptySelect) => "a select without cases never returns".into(),
             (Proof::Endless, Wait::Forever) => {
-                "a nil channel or an empty select never wakes".into()
+                "they wait with nothing to wait for, as an empty select does".into()
             }
             (Proof::Endless, _) => "a nil channel never wakes".into(),
             (Proof::Marked, _) => "the runtime marked them as leaked: nothing can wake them".into(),
