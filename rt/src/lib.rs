@@ -32,6 +32,7 @@ pub mod fs;
 pub mod http;
 #[cfg(feature = "tracing")]
 mod layer;
+mod loan;
 mod locked;
 mod machine;
 #[cfg(all(test, loom))]

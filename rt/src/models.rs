@@ -7,6 +7,7 @@ use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*, fence};
 use loom::thread::{spawn, yield_now};
 
 use crate::claim::{Claim, Owner};
+use crate::sched::global_queue::{GlobalQueue, Producer};
 use crate::sched::searchers::Searchers;
 use crate::task::signal::{Signal, Woke};
 
@@ -63,6 +64,20 @@ fn loom_work_is_seen_by_the_last_spinner_or_wakes_another() {
 }
 
 #[test]
+fn loom_an_intake_loses_and_doubles_nothing() {
+    loom::model(|| {
+        let (global, mut producer) = (Arc::new(GlobalQueue::new()), Producer::new());
+        let (queue, intake) = (global.clone(), producer.intake().clone());
+        let sysmon = spawn(move || queue.collect([&**intake]));
+        (0..4).for_each(|item| global.push_through(&mut producer, item));
+        let mut taken = Vec::new();
+        global.take(producer.intake(), 1, 4, &mut taken);
+        sysmon.join().unwrap();
+        assert_eq!((taken, global.shared_len()), (vec![0, 1, 2, 3], 0));
+    });
+}
+
+#[test]
 fn loom_a_wake_is_never_lost_and_only_one_waker_wins() {
     loom::model(|| {
         let (signal, events) = (Arc::new(Signal::new()), Arc::new(AtomicUsize::new(0)));
@@ -77,7 +92,7 @@ fn loom_a_wake_is_never_lost_and_only_one_waker_wins() {
         });
         signal.begin_poll();
         let seen = events.load(Relaxed);
-        let parked = signal.park();
+        let parked = signal.park(false);
         let winners =
             wakers.map(|waker| waker.join().unwrap()).into_iter().filter(|&won| won).count();
         match (parked, winners) {
@@ -85,7 +100,11 @@ fn loom_a_wake_is_never_lost_and_only_one_waker_wins() {
             (true, 1) | (false, 0) => {}
             _ => panic!("it was queued twice"),
         }
-        assert_eq!(signal.load().wakers(), 0);
+        assert_eq!(
+            signal.load().wakers() as usize,
+            winners,
+            "a winner's reference stays with the goroutine"
+        );
     });
 }
 
@@ -97,9 +116,9 @@ fn loom_the_output_and_the_cell_each_have_one_last_owner() {
         signal.retain();
         let (handle, waker) = (signal.clone(), signal.clone());
         let handle =
-            spawn(move || if handle.detach() { (false, false) } else { (true, handle.release()) });
+            spawn(move || if handle.detach() { (false, false) } else { (true, handle.release(1)) });
         let waker = spawn(move || waker.wake(true) == Woke::LastReference);
-        let scheduler = (!signal.complete().is_joinable(), signal.release());
+        let scheduler = (!signal.complete().is_joinable(), signal.release(1));
         let (handle, waker) = (handle.join().unwrap(), waker.join().unwrap());
         assert!(handle.0 != scheduler.0, "one of them drops the output");
         assert_eq!([handle.1, scheduler.1, waker].iter().filter(|&&frees| frees).count(), 1);
@@ -167,5 +186,27 @@ fn loom_trace_buffers_are_collected_whole_and_at_one_moment() {
         let late = collect();
         assert_eq!([early[0] + late[0], early[1] + late[1]], [1, usize::from(caused)]);
         assert!(early[1] <= early[0], "an effect came a generation before its cause");
+    });
+}
+
+#[test]
+fn loom_a_lent_value_is_dropped_once_and_last() {
+    struct Counted(loom::cell::UnsafeCell<()>, Arc<AtomicUsize>);
+    // SAFETY: the cell holds nothing; it only lets loom order the drop after every use.
+    unsafe impl Sync for Counted {}
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            self.0.with_mut(|_| self.1.fetch_add(1, Relaxed));
+        }
+    }
+    loom::model(|| {
+        let drops = Arc::new(AtomicUsize::new(0));
+        let lender =
+            crate::loan::Lender::new(Counted(loom::cell::UnsafeCell::new(()), drops.clone()));
+        let borrowers =
+            [lender.lend(), lender.lend()].map(|loan| spawn(move || (*loan).0.with(|_| ())));
+        drop(lender);
+        borrowers.into_iter().for_each(|borrower| borrower.join().unwrap());
+        assert_eq!(drops.load(Relaxed), 1);
     });
 }

@@ -6,8 +6,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 
+use crate::sched::global_queue::{Intake, Producer};
 use crate::sched::local_queue::{LocalQueue, Stealable};
+use crate::sched::steal::Pace;
 use crate::state::{ProcState, StateCell};
+use crate::task::Goroutine;
 use crate::time::{Pacer, TimerStore};
 use crate::trace::ProcTrace;
 
@@ -39,8 +42,10 @@ pub(crate) struct Proc {
     /// The M that holds it, or 0.
     pub holder: AtomicU32,
     pub queue: Stealable,
+    pub intake: Arc<CachePadded<Intake<Goroutine>>>,
     pub timers: Arc<TimerStore>,
     pub progress: CachePadded<Activity>,
+    pub pace: CachePadded<Pace>,
 }
 
 #[derive(Default)]
@@ -57,6 +62,7 @@ pub(crate) struct Activity {
 pub(crate) struct Processor {
     pub public: Arc<Proc>,
     pub queue: LocalQueue,
+    pub intake: Producer<Goroutine>,
     pub pacer: Pacer,
     /// Slices until the global queue goes first.
     pub global_turn: u32,
@@ -66,14 +72,17 @@ pub(crate) struct Processor {
 impl Processor {
     pub fn new(id: ProcId, trace: ProcTrace) -> Box<Self> {
         let (queue, stealable) = LocalQueue::new();
+        let intake = Producer::new();
         let public = Arc::new(Proc {
             id,
             state: StateCell::new(ProcState::Dead),
             holder: 0.into(),
             queue: stealable,
+            intake: intake.intake().clone(),
             timers: Arc::default(),
             progress: CachePadded::default(),
+            pace: CachePadded::default(),
         });
-        Box::new(Self { public, queue, pacer: Pacer::default(), global_turn: 0, trace })
+        Box::new(Self { public, queue, intake, pacer: Pacer::default(), global_turn: 0, trace })
     }
 }

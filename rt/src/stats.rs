@@ -157,7 +157,7 @@ impl Handle {
             Stats {
                 uptime: shared.started.elapsed(),
                 goroutines: counters.goroutines_started - counters.goroutines_ended,
-                global_queue: shared.global.len(),
+                global_queue: shared.global_len(),
                 stopping: shared.stopping.load(Relaxed),
                 procs: procs.collect(),
                 threads: threads.collect(),

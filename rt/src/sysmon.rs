@@ -109,6 +109,8 @@ fn sleep_while_idle(handle: &Handle) {
 
 fn cover_for_busy_machines(thread: &Thread, ready: &mut Vec<Waiter>) {
     let shared = &*thread.shared;
+    // Otherwise a P that is stuck, or has more than its share, would keep them.
+    shared.collect_intakes();
     shared.events.poll_sockets(ready);
     shared.take_due_timers(nanos().saturating_sub(MILLISECOND), ready);
     let mut local = thread.enter();
@@ -126,7 +128,7 @@ fn check(shared: &Shared, proc: &Proc, watch: &mut Watch, now: u64) -> bool {
     if slice >= TIME_SLICE && matches!(state, ProcState::Running | ProcState::Syscall) {
         shared.preempt(proc, PreemptCause::TimeSlice);
     }
-    let has_work = !proc.queue.is_empty() || !shared.global.is_empty();
+    let has_work = !proc.queue.is_empty() || shared.global.shared_len() > 0;
     let others_can_take_it = shared.searchers.idle_procs() + shared.searchers.spinning() > 0;
     let starves =
         || has_work && !others_can_take_it && shared.can_start_machine(&lock(&shared.pools));

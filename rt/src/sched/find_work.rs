@@ -27,6 +27,8 @@ pub(super) struct Search<'a> {
     pub local: Entered<'a, Local>,
     pub ready: Vec<Waiter>,
     pub batch: Vec<Goroutine>,
+    /// Naps in a row, while other Ps were too brisk to rob.
+    pub naps: u32,
 }
 
 impl Search<'_> {
@@ -82,6 +84,7 @@ impl Search<'_> {
                 if self.stop_spinning(Shared::needs_a_searcher) {
                     self.shared.wake_proc();
                 }
+                self.naps = 0;
                 return Some(found);
             }
         }
@@ -109,10 +112,11 @@ impl Search<'_> {
     }
 
     fn take_global(&mut self, most: usize) -> Option<Found> {
-        if self.shared.global.is_empty() {
+        let (global, own) = (&self.shared.global, self.local.proc.as_ref()?.intake.intake());
+        if global.shared_len() + own.len() == 0 {
             return None;
         }
-        self.shared.global.take(self.shared.gomaxprocs(), most, &mut self.batch);
+        global.take(own, self.shared.gomaxprocs(), most, &mut self.batch);
         self.keep_batch()
     }
 
@@ -131,7 +135,8 @@ impl Search<'_> {
     /// Sockets, then other Ps. Without luck the M gives up its P. `None` means: start again.
     fn look_further(&mut self) -> Option<Found> {
         self.shared.events.poll_sockets(&mut self.ready);
-        if !self.ready.is_empty() {
+        self.shared.collect_intakes();
+        if !self.ready.is_empty() || self.shared.global.shared_len() > 0 {
             return None;
         }
         let searchers = &self.shared.searchers;

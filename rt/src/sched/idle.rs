@@ -275,7 +275,7 @@ impl Local {
     /// Go's `handoffp`: gives up the P, and sees that its work, timers and sockets are looked after.
     pub fn hand_off_proc(&mut self, shared: &Shared) {
         let (mut pools, id) = self.drop_proc(shared);
-        let has_work = !shared.proc(id).queue.is_empty() || !shared.global.is_empty();
+        let has_work = !shared.proc(id).queue.is_empty() || shared.global_len() > 0;
         if has_work && !shared.stopping.load(Relaxed) && shared.can_start_machine(&pools) {
             return shared.start_machine(pools, id, false);
         }

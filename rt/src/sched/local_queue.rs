@@ -2,28 +2,33 @@
 
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crossbeam_deque::{Steal, Stealer, Worker};
-use crossbeam_utils::CachePadded;
 
 use crate::task::{Goroutine, Header};
 
 pub(crate) const CAPACITY: usize = 256;
 
 #[derive(Default)]
-struct Runnext(CachePadded<AtomicPtr<Header>>);
+#[repr(align(128))]
+struct Runnext {
+    /// Only the holder fills it; anyone may empty it.
+    slot: AtomicPtr<Header>,
+    /// The holder may be about to fill it, so an M must not go idle on finding it empty.
+    announced: AtomicBool,
+}
 
 impl Runnext {
     #[inline(always)]
     fn is_empty(&self) -> bool {
-        self.0.load(Relaxed).is_null()
+        self.slot.load(Relaxed).is_null()
     }
 
     #[inline(always)]
     fn replace(&self, goroutine: Option<Goroutine>) -> Option<Goroutine> {
-        let previous = self.0.swap(goroutine.map_or(ptr::null_mut(), Goroutine::as_raw), SeqCst);
+        let previous = self.slot.swap(goroutine.map_or(ptr::null_mut(), Goroutine::as_raw), SeqCst);
         // SAFETY: the slot holds null or a runnable goroutine, which the swap made ours.
         unsafe { Goroutine::from_raw(previous) }
     }
@@ -62,10 +67,21 @@ impl LocalQueue {
         self.ring.len()
     }
 
-    /// Puts a goroutine in runnext, and returns the one that was there. This is a read-modify-write.
+    /// Puts a goroutine in runnext, and returns the one that was there. If there was one,
+    /// this was a read-modify-write.
     #[inline(always)]
     pub fn replace_next(&self, goroutine: Goroutine) -> Option<Goroutine> {
+        if self.next.is_empty() {
+            self.next.slot.store(goroutine.as_raw(), Release);
+            return None;
+        }
         self.next.replace(Some(goroutine))
+    }
+
+    /// Makes the queue count as not empty, or ends that.
+    #[inline(always)]
+    pub fn announce(&self, filling: bool) {
+        self.next.announced.store(filling, Release);
     }
 
     #[inline(always)]
@@ -106,8 +122,10 @@ impl Stealable {
     }
 
     pub fn is_empty(&self) -> bool {
-        // Runnext first: its goroutine moves to the ring when it is displaced, never the other way.
-        self.next.0.load(Acquire).is_null() && self.ring.is_empty()
+        // In the order in which a goroutine moves, so that none is missed on its way.
+        !self.next.announced.load(Acquire)
+            && self.next.slot.load(Acquire).is_null()
+            && self.ring.is_empty()
     }
 
     pub fn has_next(&self) -> bool {

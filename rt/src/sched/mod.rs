@@ -1,7 +1,7 @@
 //! The scheduler: the state that all of a runtime's threads share, and what they do with it.
 
 mod find_work;
-mod global_queue;
+pub(crate) mod global_queue;
 mod idle;
 pub(crate) mod local_queue;
 pub(crate) mod poller;
@@ -9,7 +9,7 @@ mod ready;
 mod run;
 pub(crate) mod searchers;
 mod shutdown;
-mod steal;
+pub(crate) mod steal;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -27,7 +27,7 @@ use crate::claim::{Claim, Owner};
 use crate::machine::{Local, OUTSIDERS};
 use crate::processor::{MAX_PROCS, Proc, ProcId};
 use crate::runtime::Callers;
-use crate::task::Pool;
+use crate::task::{Goroutine, Pool};
 use crate::time::CoarseClock;
 use crate::trace::Tracing;
 
@@ -58,7 +58,7 @@ pub(crate) struct Shared {
     pub coarse_clock: CoarseClock,
     pub limits: ThreadLimits,
     pub tracing: Tracing,
-    pub global: CachePadded<GlobalQueue>,
+    pub global: CachePadded<GlobalQueue<Goroutine>>,
     pub searchers: CachePadded<Searchers>,
     pub events: CachePadded<Events>,
     pub pools: CachePadded<Mutex<Pools>>,
@@ -87,7 +87,7 @@ impl Shared {
                 coarse_clock: CoarseClock::new(),
                 limits,
                 tracing,
-                global: CachePadded::default(),
+                global: GlobalQueue::new().into(),
                 searchers: Searchers::new().into(),
                 events: CachePadded::default(),
                 outsider: pools.take_owner(outsider).into(),
@@ -135,8 +135,19 @@ impl Shared {
             .filter_map(|proc| proc.get().map(|proc| &**proc))
     }
 
+    pub fn global_len(&self) -> usize {
+        self.all_procs().map(|proc| proc.intake.len()).sum::<usize>() + self.global.shared_len()
+    }
+
+    /// Brings every P's yielded goroutines within reach of the others.
+    pub fn collect_intakes(&self) {
+        if self.all_procs().any(|proc| proc.intake.len() > 0) {
+            self.global.collect(self.all_procs().map(|proc| &**proc.intake));
+        }
+    }
+
     pub fn work_is_queued(&self) -> bool {
-        !self.global.is_empty() || self.all_procs().any(|proc| !proc.queue.is_empty())
+        self.global_len() > 0 || self.all_procs().any(|proc| !proc.queue.is_empty())
     }
 
     /// Acts for a thread that is not one of this runtime's.

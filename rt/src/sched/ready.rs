@@ -1,6 +1,7 @@
 //! Making goroutines runnable, and choosing their queue.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
 use super::Shared;
 use super::local_queue::CAPACITY;
@@ -45,7 +46,7 @@ impl Local {
         self.counters.goroutines_started += 1;
         self.trace_create(goroutine, stack);
         goroutine.state.change(GoState::Idle, GoState::Runnable);
-        self.push_next(shared, goroutine);
+        self.push_next(shared, goroutine, false);
         true
     }
 
@@ -58,9 +59,12 @@ impl Local {
         release: bool,
         stack: Option<StackId>,
     ) {
+        // The wake's own read-modify-write then stands between showing work and looking for idle Ps.
+        self.own_proc().inspect(|proc| proc.queue.announce(true));
         if self.unblock(shared, goroutine, release, stack) {
-            self.push_next(shared, goroutine);
+            self.push_next(shared, goroutine, true);
         }
+        self.own_proc().inspect(|proc| proc.queue.announce(false));
     }
 
     /// Whether the goroutine was parked, and is now runnable and the caller's to queue.
@@ -80,6 +84,9 @@ impl Local {
         }
         match goroutine.signal.wake(release) {
             Woke::Parked => {
+                if release {
+                    goroutine.leave_spare();
+                }
                 self.trace_unblock(goroutine, stack);
                 goroutine.state.change(GoState::Waiting, GoState::Runnable);
                 return true;
@@ -90,21 +97,40 @@ impl Local {
         false
     }
 
+    /// `announced` says that the queue was shown as filling before the last read-modify-write.
     #[inline(always)]
-    fn push_next(&mut self, shared: &Shared, goroutine: Goroutine) {
+    fn push_next(&mut self, shared: &Shared, goroutine: Goroutine, announced: bool) {
         let Some(proc) = self.own_proc() else {
             self.push_global(shared, &[goroutine]);
             return shared.fence_and_wake_proc();
         };
         // An M that goes idle while the displaced goroutine is in neither place sees the new one.
         let displaced = proc.queue.replace_next(goroutine);
-        fence_after_swap();
+        if announced || displaced.is_some() {
+            fence_after_swap();
+        } else {
+            fence(SeqCst);
+        }
         if let Some(displaced) = displaced
             && !proc.queue.push(displaced)
         {
             self.overflow(shared, displaced);
         }
         shared.wake_proc();
+    }
+
+    /// Puts the goroutine that has just stopped at the back of the global queue.
+    #[inline(always)]
+    pub fn yield_to_global(&mut self, shared: &Shared, goroutine: Goroutine) {
+        self.trace_placed(goroutine.id(), Queue::Global);
+        match &mut self.proc {
+            Some(proc) => shared.global.push_through(&mut proc.intake, goroutine),
+            None => shared.global.push(None, &[goroutine]),
+        }
+        // With one P, which this M holds, there is nobody to wake.
+        if self.proc.is_none() || shared.gomaxprocs() > 1 {
+            shared.fence_and_wake_proc();
+        }
     }
 
     /// Appends to the P's ring, or to the global queue for lack of a P. Wakes nobody for the ring.
@@ -135,7 +161,7 @@ impl Local {
     #[inline]
     pub fn push_global(&mut self, shared: &Shared, goroutines: &[Goroutine]) {
         goroutines.iter().for_each(|goroutine| self.trace_placed(goroutine.id(), Queue::Global));
-        shared.global.push(goroutines);
+        shared.global.push(self.proc.as_ref().map(|proc| &***proc.intake.intake()), goroutines);
     }
 }
 

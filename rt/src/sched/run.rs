@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Shared;
 use super::find_work::{Found, Search};
-use crate::atomics::{fence_after_swap, lock};
+use crate::atomics::lock;
 use crate::machine::{Local, Order, Thread, Yield};
 use crate::park::WaitReason;
 use crate::state::GoState;
@@ -17,7 +17,7 @@ impl Thread {
         self.boundary.set(Boundary::here());
         let shared = &*self.shared;
         let mut search =
-            Search { shared, local: self.enter(), ready: Vec::new(), batch: Vec::new() };
+            Search { shared, local: self.enter(), ready: Vec::new(), batch: Vec::new(), naps: 0 };
         let mut next = if search.obey(first) { search.find_first() } else { None };
         while let Some(Found { goroutine, inherits }) = next {
             let locked_to = goroutine.locked_to.load(Relaxed);
@@ -137,7 +137,7 @@ impl Local {
         self.trace_destroy(goroutine);
         goroutine.state.change(GoState::Running, GoState::Dead);
         self.counters.goroutines_ended += 1;
-        goroutine.release();
+        goroutine.release_dead();
     }
 
     #[inline(always)]
@@ -156,9 +156,7 @@ impl Local {
         if how == Yield::Local {
             return self.push_local(shared, goroutine);
         }
-        self.push_global(shared, &[goroutine]);
-        fence_after_swap();
-        shared.wake_proc();
+        self.yield_to_global(shared, goroutine);
     }
 
     #[inline(always)]
@@ -169,8 +167,11 @@ impl Local {
                 // Another executor's way to yield: wake yourself, and return `Pending`.
                 return self.requeue(shared, goroutine, Yield::Local, foreign_stack);
             }
-            let reason =
-                if seen.wakers() == 0 { WaitReason::Forever } else { WaitReason::External };
+            let reason = if goroutine.wakers(seen) == 0 {
+                WaitReason::Forever
+            } else {
+                WaitReason::External
+            };
             goroutine.describe_wait(Declared {
                 reason,
                 site: None,
@@ -182,7 +183,7 @@ impl Local {
         // The block is recorded before anyone can wake the goroutine and record that.
         self.trace_block(goroutine);
         goroutine.state.change(GoState::Running, GoState::Waiting);
-        if !goroutine.signal.park() {
+        if !goroutine.park() {
             self.trace_unblock(goroutine, None);
             goroutine.state.change(GoState::Waiting, GoState::Runnable);
             self.push_local(shared, goroutine);

@@ -1,6 +1,6 @@
 //! Go's `stealWork`: four rounds over the other Ps, in random order.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::find_work::{Search, Stolen};
@@ -14,13 +14,38 @@ const ROUNDS: u32 = 4;
 const PAUSE_NANOS: u64 = 1_000;
 /// The goroutine in runnext is usually about to run where it is. A thief gives it this long to.
 const RUNNEXT_GRACE_NANOS: u64 = 3_000;
-/// While goroutines hand a P back and forth through runnext, each hand-over would wake a sleeping M
-/// in vain. One that naps as a spinner is left alone.
-const NAP: Duration = Duration::from_micros(50);
-/// A P that starts this many goroutines within a pause empties a short queue in less time than moving
-/// them would take, and goroutines that run so briefly do little but wake each other.
-const QUICK_POLLS: u64 = 4;
+/// While goroutines hand a P back and forth, each hand-over would wake a sleeping M in vain. One that
+/// naps as a spinner is left alone. Naps in a row grow to `LONGEST_NAP` times this.
+const NAP: Duration = Duration::from_micros(25);
+const LONGEST_NAP: u32 = 8;
+/// A queue that its own P empties in less time than this is not worth moving to another core.
+const WORTH_STEALING_NANOS: u64 = 3_000;
 const SHORT_QUEUE: usize = 8;
+
+/// How long a P's polls have lately taken, as thieves have seen it. They may race to update it.
+#[derive(Default)]
+pub(crate) struct Pace {
+    looked_at: AtomicU64,
+    polls: AtomicU64,
+    nanos_per_poll: AtomicU64,
+}
+
+/// Whether the victim is about to run all that it has queued.
+fn is_about_to_drain(victim: &Proc) -> bool {
+    let (pace, queued) = (&victim.pace, victim.queue.len() + 1);
+    if queued > SHORT_QUEUE || victim.state.get() != ProcState::Running {
+        return false;
+    }
+    let (now, polls) = (nanos(), victim.progress.polls.get());
+    let elapsed = now.saturating_sub(pace.looked_at.load(Relaxed));
+    if elapsed >= WORTH_STEALING_NANOS {
+        let started = polls.saturating_sub(pace.polls.load(Relaxed));
+        pace.nanos_per_poll.store(elapsed / started.max(1), Relaxed);
+        pace.looked_at.store(now, Relaxed);
+        pace.polls.store(polls, Relaxed);
+    }
+    pace.nanos_per_poll.load(Relaxed).saturating_mul(queued as u64) < WORTH_STEALING_NANOS
+}
 
 fn spin_for(duration: u64) {
     let until = nanos() + duration;
@@ -45,13 +70,12 @@ impl Search<'_> {
         let shared = self.shared;
         let thief = self.local.machine.proc().expect("a spinning M holds a P");
         let (mut attempts, mut handing_over) = (0, false);
-        let mut left_alone = None;
         for round in 1..=ROUNDS {
             let victims = random_order(shared.gomaxprocs() as u32).filter(|&id| id != thief);
             for victim in victims.map(|id| shared.proc(id)) {
                 attempts += 1;
-                if left_alone == Some(victim.id) || is_about_to_drain(victim) {
-                    (left_alone, handing_over) = (Some(victim.id), true);
+                if is_about_to_drain(victim) {
+                    handing_over = true;
                     continue;
                 }
                 let queue = &self.local.proc.as_ref().expect("a spinning M holds a P").queue;
@@ -71,7 +95,7 @@ impl Search<'_> {
                     return self.keep_batch().map_or(Stolen::LookAgain, Stolen::Goroutine);
                 }
             }
-            if !shared.global.is_empty() || shared.stopping.load(Relaxed) {
+            if shared.global_len() > 0 || shared.stopping.load(Relaxed) {
                 return Stolen::LookAgain;
             }
             if round < ROUNDS && !handing_over && shared.busy_procs() > shared.searchers.spinning()
@@ -85,17 +109,10 @@ impl Search<'_> {
             shared.take_due_timers(nanos(), &mut self.ready);
         }
         if handing_over && self.ready.is_empty() {
-            self.local.outside(|| std::thread::sleep(NAP));
+            self.naps = (self.naps + 1).min(LONGEST_NAP);
+            self.local.outside(|| std::thread::sleep(NAP * self.naps));
         }
         if handing_over || !self.ready.is_empty() { Stolen::LookAgain } else { Stolen::Nothing }
-    }
-}
-
-fn is_about_to_drain(victim: &Proc) -> bool {
-    !victim.queue.is_empty() && victim.queue.len() <= SHORT_QUEUE && {
-        let polls = victim.progress.polls.get();
-        spin_for(PAUSE_NANOS);
-        victim.progress.polls.get().wrapping_sub(polls) >= QUICK_POLLS
     }
 }
 

@@ -4,8 +4,11 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use crossbeam_utils::CachePadded;
+
 use crate::atomics::AtomicUsize;
-use crate::atomics::Ordering::{Acquire, Relaxed, Release};
+use crate::atomics::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::loan::{Lender, Loan};
 use crate::wait::scheduler::{Site, WaitReason};
 use crate::wait::{Condition, Signal, Until};
 
@@ -23,11 +26,16 @@ use crate::wait::{Condition, Signal, Until};
 /// });
 /// ```
 #[derive(Clone)]
-pub struct WaitGroup(Arc<Counter>);
+pub struct WaitGroup(Arc<Lender<Counter>>);
 
+/// The count is `added` less `finished`. They lie apart, so that a goroutine that starts members and
+/// the cores that finish them do not fight over one cache line.
 struct Counter {
-    /// `done` is Release and `holds` Acquire, so a wait that ends sees all the work.
-    left: AtomicUsize,
+    added: CachePadded<AtomicUsize>,
+    /// AcqRel, so whoever reads it sees all the work that it counts, and the adds before that.
+    finished: AtomicUsize,
+    /// An earlier value of `added`: until `finished` gets there, the count is not zero.
+    added_at_least: AtomicUsize,
     zero: Signal,
 }
 
@@ -39,21 +47,32 @@ impl Condition for Counter {
     }
 
     fn holds(&self) -> bool {
-        self.left.load(Acquire) == 0
+        self.left() == 0
     }
 }
 
 impl Counter {
+    fn left(&self) -> isize {
+        let finished = self.finished.load(Acquire);
+        self.added.load(Relaxed).wrapping_sub(finished).cast_signed()
+    }
+
     #[inline]
     #[track_caller]
     fn done(&self, site: Option<Site>) {
-        match self.left.fetch_sub(1, Release) {
-            0 => {
-                self.left.fetch_add(1, Relaxed);
+        let finished = self.finished.fetch_add(1, AcqRel).wrapping_add(1);
+        if self.added_at_least.load(Relaxed).wrapping_sub(finished).cast_signed() > 0 {
+            return;
+        }
+        let added = self.added.load(Relaxed);
+        self.added_at_least.store(added, Relaxed);
+        match added.wrapping_sub(finished).cast_signed() {
+            ..0 => {
+                self.finished.fetch_sub(1, AcqRel);
                 panic!("WaitGroup::done was called more often than add allowed for");
             }
             // A new round may have begun, whose waits must not end yet.
-            1 => self.zero.notify_all_if(|| self.holds(), site),
+            0 => self.zero.notify_all_if(|| self.holds(), site),
             _ => {}
         }
     }
@@ -62,13 +81,19 @@ impl Counter {
 impl WaitGroup {
     /// A group with nothing to wait for.
     pub fn new() -> Self {
-        Self(Arc::new(Counter { left: AtomicUsize::new(0), zero: Signal::new() }))
+        let [added, finished, added_at_least] = [0; 3].map(AtomicUsize::new);
+        Self(Arc::new(Lender::new(Counter {
+            added: added.into(),
+            finished,
+            added_at_least,
+            zero: Signal::new(),
+        })))
     }
 
     /// Expects `count` more calls of [`done`](Self::done).
     #[inline]
     pub fn add(&self, count: usize) {
-        self.0.left.fetch_add(count, Relaxed);
+        self.0.added.fetch_add(count, Relaxed);
     }
 
     /// Counts one as finished.
@@ -85,14 +110,14 @@ impl WaitGroup {
     /// Waits until none is left.
     #[track_caller]
     pub fn wait(&self) -> impl Future<Output = ()> {
-        Until::wait(&*self.0, Location::caller())
+        Until::wait(&**self.0, Location::caller())
     }
 
     /// Adds one, which is done when the result is dropped.
     #[inline]
     pub fn member(&self) -> Member {
         self.add(1);
-        Member(self.0.clone())
+        Member(self.0.lend())
     }
 
     /// Starts a goroutine that counts until it returns, panics or is aborted.
@@ -121,13 +146,13 @@ impl Default for WaitGroup {
 
 impl fmt::Debug for WaitGroup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WaitGroup").field("left", &self.0.left.load(Relaxed)).finish()
+        f.debug_struct("WaitGroup").field("left", &self.0.left()).finish()
     }
 }
 
 /// One that a [`WaitGroup`] waits for, until it is dropped.
 #[must_use = "it is done at once if it is not kept"]
-pub struct Member(Arc<Counter>);
+pub struct Member(Loan<Counter>);
 
 impl Drop for Member {
     #[inline]

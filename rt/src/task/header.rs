@@ -6,10 +6,10 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
 use super::cell::Vtable;
-use super::signal::Signal;
+use super::signal::{Seen, Signal};
 use crate::park::{Site, WaitReason, Waiter};
 use crate::sched::Shared;
 use crate::state::{GoState, StateCell};
@@ -66,6 +66,8 @@ pub(crate) struct Header {
     wait_reason: AtomicU8,
     /// How many waits the last poll declared.
     waits: AtomicU8,
+    /// The reference of the waker that woke it is kept for its next waiter, which saves counting twice.
+    spare: AtomicBool,
     wait_stack: AtomicU32,
     wait_site: Shown<Location<'static>>,
     wait_object: AtomicU64,
@@ -92,6 +94,7 @@ impl Header {
             state: StateCell::new(GoState::Dead),
             wait_reason: 0.into(),
             waits: 0.into(),
+            spare: false.into(),
             wait_stack: 0.into(),
             wait_site: Shown::none(),
             wait_object: 0.into(),
@@ -151,6 +154,36 @@ impl Header {
     pub fn shared(&self) -> &Shared {
         // SAFETY: the runtime owns the memory of this header, so it is alive too.
         unsafe { self.shared.as_ref() }
+    }
+
+    /// For the waker that has unparked the goroutine, instead of giving up its reference.
+    #[inline(always)]
+    pub fn leave_spare(&self) {
+        self.spare.store(true, Relaxed);
+    }
+
+    /// For the thread that runs the goroutine: whether it gets a reference.
+    #[inline(always)]
+    pub(super) fn take_spare(&self) -> bool {
+        let spare = self.spare.load(Relaxed);
+        self.spare.store(false, Relaxed);
+        spare
+    }
+
+    /// Parks the goroutine unless it was woken during its poll.
+    #[inline(always)]
+    pub fn park(&self) -> bool {
+        let spare = self.take_spare();
+        let parked = self.signal.park(spare);
+        if !parked {
+            self.spare.store(spare, Relaxed);
+        }
+        parked
+    }
+
+    /// How many wakers there were when the signal was `seen`. Exact if it was parked.
+    pub fn wakers(&self, seen: Seen) -> u32 {
+        seen.wakers().saturating_sub((!seen.is_parked() && self.spare.load(Relaxed)).into())
     }
 
     #[inline]

@@ -97,7 +97,7 @@ fn snapshot(goroutine: Goroutine, now: u32) -> Option<GoroutineInfo> {
         created_at: entry.spawned_at,
         creator: goroutine.creator(),
         wait,
-        wakers: seen.wakers(),
+        wakers: goroutine.wakers(seen),
         lent_waker: seen.is_lent(),
         joinable: seen.is_joinable(),
         epoch: seen.parks(),

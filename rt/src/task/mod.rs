@@ -146,13 +146,21 @@ impl Goroutine {
             (*self.regions.get()).clear();
         }
         self.state.change(from, GoState::Dead);
-        self.release();
+        self.release_dead();
+    }
+
+    /// Gives up the references that the scheduler held.
+    #[inline(always)]
+    pub fn release_dead(self) {
+        if self.signal.release(1 + u64::from(self.take_spare())) {
+            self.free();
+        }
     }
 
     /// Gives up one reference.
     #[inline]
     pub fn release(self) {
-        if self.signal.release() {
+        if self.signal.release(1) {
             self.free();
         }
     }

@@ -120,18 +120,19 @@ impl Signal {
         }
     }
 
-    /// Gives up a reference, and tells whether it was the last.
+    /// Gives up `count` references, and tells whether they were the last.
     #[inline]
-    pub fn release(&self) -> bool {
-        self.load().references() == 1 || Seen(self.0.fetch_sub(REFERENCE, AcqRel)).references() == 1
+    pub fn release(&self, count: u64) -> bool {
+        self.load().references() == count
+            || Seen(self.0.fetch_sub(count * REFERENCE, AcqRel)).references() == count
     }
 
-    /// Wakes the goroutine, and gives up a reference if `release` is set.
+    /// Wakes the goroutine, and gives up a reference if `release` is set, unless it was parked.
     #[inline]
     pub fn wake(&self, release: bool) -> Woke {
         let released = if release { REFERENCE } else { 0 };
         let change = |word| {
-            Some((if word & PARKED != 0 { word - PARKED } else { word | NOTIFIED }) - released)
+            Some(if word & PARKED != 0 { word - PARKED } else { (word | NOTIFIED) - released })
         };
         let (Ok(before) | Err(before)) = self.update(change);
         match before {
@@ -148,10 +149,15 @@ impl Signal {
         if seen.is_notified() { Seen(self.0.fetch_and(!NOTIFIED, AcqRel)) } else { seen }
     }
 
-    /// After a poll: parks the goroutine unless it was woken meanwhile.
+    /// After a poll: parks the goroutine unless it was woken meanwhile. If it parks and `release` is
+    /// set, it gives up a reference that is not the scheduler's own.
     #[inline]
-    pub fn park(&self) -> bool {
-        self.update(|word| (word & NOTIFIED == 0).then(|| word.wrapping_add(PARK) | PARKED)).is_ok()
+    pub fn park(&self, release: bool) -> bool {
+        let released = if release { REFERENCE } else { 0 };
+        self.update(|word| {
+            (word & NOTIFIED == 0).then(|| (word.wrapping_add(PARK) | PARKED) - released)
+        })
+        .is_ok()
     }
 
     /// The caller wakes the goroutine next.

@@ -28,7 +28,11 @@ pub(crate) fn goroutine_of(waker: &Waker) -> Option<Goroutine> {
 pub(crate) fn keep(waker: &Waker) -> Waker {
     match goroutine_of(waker) {
         Some(goroutine) => {
-            goroutine.signal.retain();
+            let spare =
+                Thread::with_goroutine(|_, current| current == goroutine && current.take_spare());
+            if spare != Some(true) {
+                goroutine.signal.retain();
+            }
             ManuallyDrop::into_inner(borrowed(goroutine))
         }
         None => waker.clone(),

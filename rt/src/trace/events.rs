@@ -184,7 +184,7 @@ impl Local {
             // Readers take `forever` for a proof, but an abort or a sibling future may end such a wait.
             let can_end = || {
                 let seen = goroutine.signal.load();
-                seen.wakers() > 0 || seen.is_joinable() || seen.is_notified()
+                goroutine.wakers(seen) > 0 || seen.is_joinable() || seen.is_notified()
             };
             let (reason, kind) = describe(match wait.reason {
                 WaitReason::Forever if can_end() => WaitReason::Select,
@@ -227,7 +227,7 @@ impl Local {
     pub(crate) fn trace_queue_lengths(&mut self, shared: &Shared) {
         if let (Some(_), Some(proc)) = (self.trace.epoch, &self.proc) {
             let lengths =
-                [proc.public.id.into(), proc.queue.len() as u64, shared.global.len() as u64];
+                [proc.public.id.into(), proc.queue.len() as u64, shared.global_len() as u64];
             self.write(|writer, _| writer.record(RecordKind::QueueLengths, lengths));
         }
     }
