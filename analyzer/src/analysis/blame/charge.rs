@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::Nanos;
-use crate::timeline::{GoId, StackId};
+use crate::timeline::{GoId, Goroutine, Name, StackId};
 
 /// What a culprit was doing while its victim waited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -54,11 +54,32 @@ impl Doing {
     }
 }
 
+/// Where a goroutine was, as nearly as is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Spot {
+    Stack(StackId),
+    /// Some events have no stack, such as a suspension for the collector.
+    Function(Name),
+    #[default]
+    Unknown,
+}
+
+impl Spot {
+    #[inline]
+    pub fn of(stack: Option<StackId>, goroutine: &Goroutine) -> Self {
+        stack.map(Self::Stack).or(goroutine.function.map(Self::Function)).unwrap_or_default()
+    }
+
+    pub fn stack(self) -> Option<StackId> {
+        if let Self::Stack(stack) = self { Some(stack) } else { None }
+    }
+}
+
 /// What was being done, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Charge {
     pub doing: Doing,
-    pub stack: Option<StackId>,
+    pub spot: Spot,
 }
 
 /// A charge against one goroutine, spread over a stretch of time.

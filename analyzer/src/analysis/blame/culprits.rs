@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::charge::{Charge, Doing, Part};
+use super::charge::{Charge, Doing, Part, Spot};
 use super::ledger::{Account, Class, Debt, Site};
 use crate::Nanos;
 use crate::timeline::{Frame, GoId, Reason, StackId, State, Symbols, Text, naming};
@@ -88,7 +88,7 @@ pub fn function_of(stack: Option<StackId>, symbols: &Symbols) -> Option<Text> {
 
 fn accused(charge: Charge, symbols: &Symbols) -> (Party, Option<Text>) {
     const COLLECTOR: &[&str] = &["runtime.gcBgMarkWorker", "runtime.bgsweep", "runtime.bgscavenge"];
-    let function = function_of(charge.stack, symbols);
+    let function = charge.spot.function(symbols);
     match charge.doing {
         Doing::NoThread | Doing::Silence => (Party::System, Some("(operating system)".into())),
         doing
@@ -142,7 +142,8 @@ fn acts(mut debts: Vec<(Charge, Debt)>, symbols: &Symbols) -> Vec<Act> {
     const MOST: usize = 5;
     debts.sort_by_key(|(_, debt)| Reverse(debt.amount));
     let mut by_line = BTreeMap::new();
-    for (Charge { doing, stack }, debt) in debts {
+    for (Charge { doing, spot }, debt) in debts {
+        let stack = spot.stack();
         by_line.entry((doing, symbols.site(stack))).or_insert((Nanos::ZERO, stack)).0 +=
             debt.amount;
     }
@@ -155,6 +156,16 @@ fn acts(mut debts: Vec<(Charge, Debt)>, symbols: &Symbols) -> Vec<Act> {
         stack: symbols.stack(stack),
     };
     lines.into_iter().take(MOST).map(act).collect()
+}
+
+impl Spot {
+    /// The function that answers for it.
+    pub fn function(self, symbols: &Symbols) -> Option<Text> {
+        match self {
+            Self::Function(name) => symbols.text(Some(name)),
+            _ => function_of(self.stack(), symbols),
+        }
+    }
 }
 
 impl Site {

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::charge::{Charge, Doing, Part, Parts, scaled};
+use super::charge::{Charge, Doing, Part, Parts, Spot, scaled};
 use super::holders::Holders;
 use crate::Nanos;
-use crate::timeline::{GoId, StackId, World};
+use crate::timeline::{GoId, Goroutine, StackId, World};
 
 /// How many entries are remembered. Time before the oldest counts as the goroutine's own work.
 const ENTRIES: u64 = 1 << 16;
@@ -22,7 +22,14 @@ pub struct Link(u64);
 pub struct Actor {
     pub past: Link,
     pub who: Option<GoId>,
-    pub stack: Option<StackId>,
+    pub spot: Spot,
+}
+
+impl Actor {
+    #[inline]
+    pub fn new(past: Link, goroutine: &Goroutine, stack: Option<StackId>) -> Self {
+        Self { past, who: Some(goroutine.id), spot: Spot::of(stack, goroutine) }
+    }
 }
 
 /// What a goroutine did in a span.
@@ -96,9 +103,9 @@ impl History {
             parts.iter_mut().for_each(|part| part.amount += scaled(dropped, part.amount, kept));
         }
         parts.sort_unstable_by_key(|part| part.end);
-        for &Part { charge: Charge { doing, stack }, who, start, end, amount } in &*parts {
+        for &Part { charge: Charge { doing, spot }, who, start, end, amount } in &*parts {
             let step = Step::Explained(doing, amount);
-            past = self.push(Entry { start, end, step, actor: Actor { past, who, stack } });
+            past = self.push(Entry { start, end, step, actor: Actor { past, who, spot } });
         }
         past
     }
@@ -133,7 +140,7 @@ impl History {
 
     /// Out of steps, it leaves the earlier time unexplained, and the later stands for it.
     fn walk(&mut self, actor: Actor, start: Nanos, end: Nanos, world: &World, parts: &mut Parts) {
-        let working = Charge { doing: Doing::Running, stack: actor.stack };
+        let working = Charge { doing: Doing::Running, spot: actor.spot };
         let (mut link, mut unexplained) = (actor.past, end);
         while let Some(entry) = self.get(link).filter(|entry| entry.end > start) {
             link = entry.actor.past;
@@ -147,13 +154,13 @@ impl History {
             }
             parts.add(Part::whole(working, actor.who, to, unexplained));
             unexplained = unexplained.min(from);
-            let Actor { who, stack, .. } = entry.actor;
-            let own = |doing| Part::whole(Charge { doing, stack }, who, from, to);
+            let Actor { who, spot, .. } = entry.actor;
+            let own = |doing| Part::whole(Charge { doing, spot }, who, from, to);
             match entry.step {
                 Step::Own(doing) => parts.add(own(doing)),
                 Step::Runnable if self.holders.blame(from, to, world, parts) => {}
                 Step::Woken(past) if self.steps_left > 0 => {
-                    self.walk(Actor { past, who, stack }, from, to, world, parts);
+                    self.walk(Actor { past, who, spot }, from, to, world, parts);
                 }
                 Step::Runnable | Step::Woken(_) => parts.add(own(Doing::Blocked)),
                 Step::Explained(Doing::StoppingTheWorld | Doing::Silence, _) => {}

@@ -1,9 +1,9 @@
 //! Who held each P lately, at evenly spaced ticks, so that a wait for a P is blamed in constant time.
 
-use super::charge::{Charge, Doing, Part, Parts};
+use super::charge::{Charge, Doing, Part, Parts, Spot};
 use crate::Nanos;
 use crate::dense::Dense;
-use crate::timeline::{GoId, Proc, StackId, State, World};
+use crate::timeline::{GoId, Proc, State, World};
 
 /// How many ticks are remembered.
 const TICKS: u64 = 4096;
@@ -14,7 +14,7 @@ const MOST_PROCS: usize = 256;
 struct Holder {
     /// The low bits of the tick, which tell a stale entry.
     tick: u32,
-    stack: Option<StackId>,
+    spot: Spot,
     who: Option<GoId>,
 }
 
@@ -46,11 +46,11 @@ impl Holders {
 
     /// Records a run that has ended.
     #[inline]
-    pub fn held(&mut self, p: Proc, start: Nanos, end: Nanos, who: GoId, stack: Option<StackId>) {
+    pub fn held(&mut self, p: Proc, start: Nanos, end: Nanos, who: GoId, spot: Spot) {
         let Some(ring) = self.rings.get_mut(p).filter(|ring| !ring.is_empty()) else { return };
         let last = end.0 >> self.shift;
         for tick in (start.0 >> self.shift).max(last.saturating_sub(TICKS)) + 1..last + 1 {
-            ring[(tick % TICKS) as usize] = Holder { tick: tick as u32, stack, who: Some(who) };
+            ring[(tick % TICKS) as usize] = Holder { tick: tick as u32, spot, who: Some(who) };
         }
     }
 
@@ -68,9 +68,9 @@ impl Holders {
         for sample in 0..samples {
             self.turn = if self.turn + 1 < self.procs.len() { self.turn + 1 } else { 0 };
             let tick = first + ticks * (2 * sample + 1) / (2 * samples);
-            let Holder { who, stack, .. } = self.holder(self.procs[self.turn], tick, world);
+            let Holder { who, spot, .. } = self.holder(self.procs[self.turn], tick, world);
             let doing = if who.is_some() { Doing::HoldingProc } else { Doing::NoThread };
-            parts.add(Part { charge: Charge { doing, stack }, who, start, end, amount });
+            parts.add(Part { charge: Charge { doing, spot }, who, start, end, amount });
         }
         true
     }
@@ -87,7 +87,7 @@ impl Holders {
         });
         present.map_or_else(Holder::default, |goroutine| Holder {
             tick: tick as u32,
-            stack: goroutine.stack,
+            spot: Spot::of(goroutine.stack, goroutine),
             who: Some(goroutine.id),
         })
     }

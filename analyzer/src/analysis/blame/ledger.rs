@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::charge::{Charge, Part};
+use super::charge::{Charge, Part, Spot};
 use crate::Nanos;
 use crate::timeline::{GoId, Name, Reason, StackId, State};
 
@@ -123,7 +123,8 @@ impl Ledger {
         let before = account.debts.len();
         for part in parts {
             let fits = self.debts < MOST_DEBTS || account.debts.contains_key(&part.charge);
-            let charge = Charge { stack: part.charge.stack.filter(|_| fits), ..part.charge };
+            let charge =
+                if fits { part.charge } else { Charge { spot: Spot::Unknown, ..part.charge } };
             let debt = account.debts.entry(charge).or_default();
             debt.amount += part.amount;
             debt.most = debt.most.max((part.amount, part.who));

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use gmpscope_wire::extension::ObjectKind;
 
 pub use charge::Doing;
-pub(crate) use charge::{Charge, Part, Parts};
+pub(crate) use charge::{Charge, Part, Parts, Spot};
 use history::{Actor, Entry, History, Link, Step};
 use holders::Holders;
 pub(crate) use ledger::{Account, Case, Class, Ledger, Site, Worst, magnitude};
@@ -131,8 +131,7 @@ impl Blame {
         end: Nanos,
         world: &World,
     ) -> &Parts {
-        let actor =
-            Actor { past: self.trails.entry(g).past, who: Some(world.goroutine(g).id), stack };
+        let actor = Actor::new(self.trails.entry(g).past, world.goroutine(g), stack);
         self.history.explain(actor, start, end, world, &mut self.parts);
         &self.parts
     }
@@ -167,7 +166,13 @@ impl Blame {
         if let (State::Running | State::Syscall, Some(p)) = (closed.state, closed.proc)
             && (closed.state == State::Running || transition.cause == Cause::SyscallEnd)
         {
-            self.history.holders.held(p, closed.start, at, goroutine.id, goroutine.stack);
+            self.history.holders.held(
+                p,
+                closed.start,
+                at,
+                goroutine.id,
+                Spot::of(goroutine.stack, goroutine),
+            );
             if at - closed.start >= SHORTEST_STALL {
                 *self.long_runs.entry(p) = (closed.start, at);
             }
@@ -192,7 +197,7 @@ impl Blame {
     ) {
         let trail = *self.trails.entry(g);
         let (start, end) = (span.start.max(trail.split), ending.at);
-        let mut actor = Actor { past: trail.past, who: Some(world.goroutine(g).id), stack };
+        let mut actor = Actor::new(trail.past, world.goroutine(g), stack);
         let step = match (span.state, span.reason, ending.waker) {
             (State::Runnable, ..) => Step::Runnable,
             _ if trail.is_assisting => Step::Own(Doing::Collecting),
@@ -204,7 +209,7 @@ impl Blame {
                 Step::Own(Doing::Collecting)
             }
             (.., Some((waker, stack))) => {
-                actor = Actor { who: Some(world.goroutine(waker).id), stack, ..actor };
+                actor = Actor::new(trail.past, world.goroutine(waker), stack);
                 Step::Woken(self.trails.entry(waker).past)
             }
             (_, Reason::CHAN_RECEIVE | Reason::SELECT, None) if ending.is_real => {
@@ -243,7 +248,7 @@ impl Blame {
         }
         if due < end {
             let late = Span { start: due, state: State::Runnable, ..*span };
-            self.close(g, &late, actor.stack, ending, world);
+            self.close(g, &late, span.stack, ending, world);
         }
     }
 
@@ -329,7 +334,7 @@ impl Blame {
             && self.silences.judge(start, at, transition, world)
         {
             self.history.pause(Part::whole(
-                Charge { doing: Doing::Silence, stack: None },
+                Charge { doing: Doing::Silence, spot: Spot::Unknown },
                 None,
                 start,
                 at,
@@ -383,9 +388,12 @@ impl Blame {
         if !begins && !self.passes_over(at - stop.start) {
             let charge = match stop.name.map(|name| world.symbols.name(name)) {
                 Some(purpose) if purpose.starts_with("GC") => {
-                    Charge { doing: Doing::Collecting, stack: None }
+                    Charge { doing: Doing::Collecting, spot: Spot::Unknown }
                 }
-                _ => Charge { doing: Doing::StoppingTheWorld, stack: stop.stack },
+                _ => Charge {
+                    doing: Doing::StoppingTheWorld,
+                    spot: stop.stack.map_or(Spot::Unknown, Spot::Stack),
+                },
             };
             self.history.pause(Part::whole(charge, stop.goroutine, stop.start, at));
         }

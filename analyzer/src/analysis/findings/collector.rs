@@ -24,7 +24,7 @@ impl Evidence<'_> {
         };
         let message = format!("the world was stopped for up to {longest} ({purpose})");
         let is_warning =
-            longest >= Nanos::millis(50) || (longest >= Nanos::millis(10) && share >= 0.05);
+            longest >= Nanos::millis(50) || (stops.total >= Nanos::millis(50) && share >= 0.05);
         let severity = Severity::of(is_warning, longest >= Nanos::millis(250));
         let finding =
             Finding::new(Kind::LongPause, severity, message, advice, "gc").because(format!(

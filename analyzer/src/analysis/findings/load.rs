@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Evidence, Finding, Kind, Severity, counted, percent, sum_up};
+use super::{Evidence, Finding, Kind, Severity, counted, percent};
 use crate::Nanos;
 use crate::analysis::blame::culprits::{self, Culprit};
-use crate::analysis::blame::{Account, Class, Doing, Site};
+use crate::analysis::blame::{Account, Class, Doing, Site, Spot};
 use crate::analysis::summary::vitals::{ByStack, TIME_SLICE, Tally};
 use crate::timeline::{Reason, StackId, Text};
 use crate::view::Cell;
@@ -43,21 +43,21 @@ impl Evidence<'_> {
     }
 
     fn hogs(&self) -> Vec<Finding> {
-        let mut by_function = BTreeMap::<Option<Text>, (Tally, (Nanos, Option<StackId>))>::new();
-        for (stack, &runs) in self.vitals.long_runs.iter().filter(|(_, runs)| runs.count > 0) {
-            let (sum, most) =
-                by_function.entry(culprits::function_of(stack, &self.world.symbols)).or_default();
+        let mut by_function = BTreeMap::<Option<Text>, (Tally, (Nanos, Spot))>::new();
+        for (&spot, &runs) in &self.vitals.long_runs {
+            let (sum, most) = by_function.entry(spot.function(&self.world.symbols)).or_default();
             sum.merge(runs);
-            *most = (runs.total, stack).max(*most);
+            *most = (spot.stack().map_or(Nanos::ZERO, |_| runs.total), spot).max(*most);
         }
-        // A thread that the system put aside also runs long, but that is a sliver of its function's runs.
         let hogs = by_function.into_iter().filter(|(_, (runs, _))| {
             (runs.count >= 3 || runs.total >= Nanos::millis(50)) && self.mean(runs.total) >= 0.05
         });
-        hogs.filter_map(|(function, (runs, (_, stack)))| self.hog(function, runs, stack)).collect()
+        hogs.filter_map(|(function, (runs, (_, spot)))| self.hog(function, runs, spot.stack()))
+            .collect()
     }
 
     fn hog(&self, function: Option<Text>, runs: Tally, stack: Option<StackId>) -> Option<Finding> {
+        // A thread that the system put aside also runs long, but that is a sliver of its function's runs.
         let running = self
             .functions
             .iter()
@@ -66,13 +66,17 @@ impl Evidence<'_> {
         if running.is_some_and(|running| runs.total.0 < running.0 / 2) {
             return None;
         }
-        // Goroutines that were themselves preempted only share the CPU; the harm is to those just woken.
-        let victims =
-            || self.waits_for_procs().filter(|(site, _)| site.reason != Reason::PREEMPTED);
+        // Its peers, and goroutines that were themselves preempted, only share the CPU with it.
+        let victims = self.waits_for_procs().filter(|(site, _)| {
+            site.reason != Reason::PREEMPTED && site.victim(&self.world.symbols) != function
+        });
         let blamed =
-            self.blamed_for(victims()).into_iter().find(|culprit| culprit.function == function);
+            self.blamed_for(victims).into_iter().find(|culprit| culprit.function == function);
         let (harm, share) =
             blamed.map_or((Nanos::ZERO, 0.0), |culprit| (culprit.blamed_ns, culprit.share));
+        if self.mean(runs.total) < 0.5 && harm < Nanos::millis(50) {
+            return None;
+        }
         let name = function.as_deref().unwrap_or("a goroutine with no stack");
         let message = format!(
             "{name} keeps a P for whole time slices, {} Ps' worth on average",
@@ -94,7 +98,9 @@ impl Evidence<'_> {
                 (harm > Nanos::ZERO)
                     .then(|| format!("other work waited {harm} in all for the Ps that it held")),
             );
-        Some(finding.at(stack, self.world).worst(runs.longest).costing(harm))
+        Some(
+            Finding { function, ..finding.at(stack, self.world) }.worst(runs.longest).costing(harm),
+        )
     }
 
     fn saturated(&self, hogged: Nanos) -> Option<Finding> {
@@ -173,9 +179,10 @@ impl Evidence<'_> {
     fn uneven(&self) -> Option<Finding> {
         let samples = &self.vitals.samples;
         let (narrow, wide) = (samples.narrow / samples.ticks, samples.wide / samples.ticks);
-        let (runs, stack) = sum_up(&self.vitals.long_runs);
+        let runs: Nanos = self.vitals.long_runs.values().map(|runs| runs.total).sum();
+        let stack = self.vitals.long_runs.iter().max_by_key(|(_, runs)| runs.total)?.0.stack();
         // Without a parallel phase it is a sequential program, and without long runs a lightly loaded one.
-        if narrow < 0.5 || wide < 0.02 || self.mean(runs.total) < narrow / 2.0 {
+        if narrow < 0.5 || wide < 0.02 || self.mean(runs) < narrow / 2.0 {
             return None;
         }
         let message = format!(

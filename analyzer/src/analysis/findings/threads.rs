@@ -65,7 +65,8 @@ impl Evidence<'_> {
     fn silence(&self) -> Option<Finding> {
         let silences = &self.stalls.silences;
         let (length, start, active) = silences.longest;
-        (silences.count > 0).then(|| {
+        // A trace that is all silence does not show that its goroutines are ever preempted.
+        (silences.count > 0 && self.length - silences.total >= Nanos::millis(50)).then(|| {
             let message = format!("the whole process fell silent for {length}: probably CPU throttling, and no goroutine's fault");
             let advice = "read nr_throttled in the cgroup's cpu.stat; raise the CPU limit, or lower GOMAXPROCS to it";
             // One goroutine alone may have been in code that cannot be preempted.

@@ -164,8 +164,12 @@ impl View for SummaryView {
         let few = if rows > 20 { rows } else { rows.min(5) };
         let mut page = Page::default();
         page.facts(self.overview()).heading("Findings");
-        if self.findings.iter().all(|finding| finding.severity == Severity::Info) {
-            page.toned(Tone::Good, "Nothing looks wrong in what was read.");
+        match self.findings.first().map(|finding| finding.severity) {
+            None => _ = page.toned(Tone::Good, "Nothing looks wrong in what was read."),
+            Some(Severity::Info) => {
+                _ = page.toned(Tone::Good, "No warnings. What follows may well be intended.")
+            }
+            Some(_) => {}
         }
         for (index, finding) in self.findings.iter().take(rows).enumerate() {
             finding.write(&mut page, index < few);

@@ -1,6 +1,9 @@
 //! The counts, percentiles and shares of time that the summary shows and its findings weigh.
 
+use std::collections::BTreeMap;
+
 use crate::Nanos;
+use crate::analysis::blame::Spot;
 use crate::analysis::histogram::Histogram;
 use crate::dense::Dense;
 use crate::order::Order;
@@ -81,7 +84,7 @@ pub struct Samples {
     pub full: f64,
     /// Ticks at which there was work, but for at most half the Ps.
     pub narrow: f64,
-    /// Ticks at which more than half the Ps ran goroutines.
+    /// Ticks at which more than half the Ps ran goroutines, outside a collection.
     pub wide: f64,
 }
 
@@ -116,7 +119,7 @@ pub struct Vitals {
     /// Ps taken from a thread in a system call.
     pub retakes: u64,
     /// Runs of a time slice or more, by where they ended.
-    pub long_runs: ByStack<Tally>,
+    pub long_runs: BTreeMap<Spot, Tally>,
     /// Runs that a preemption ended, and those of them that it ended far too late.
     pub slices: u64,
     pub overruns: u64,
@@ -126,6 +129,7 @@ pub struct Vitals {
     pub gc_cycles: u64,
     /// Stops of the world but the tracer's own, with the longest one's purpose and stack.
     pub stops: (Tally, Option<Name>, Option<StackId>),
+    is_collecting: bool,
     tick: u64,
     /// The fewest goroutines alive lately, and when.
     trough: Option<(u32, Nanos)>,
@@ -159,7 +163,7 @@ impl Vitals {
         samples.runnable += ticks * f64::from(runnable);
         samples.full += share(running == procs && runnable > 0);
         samples.narrow += share(running > 0 && running + runnable <= procs / 2);
-        samples.wide += share(running > procs / 2);
+        samples.wide += share(running > procs / 2 && !self.is_collecting);
         self.most_in_syscalls = self.most_in_syscalls.max(before(State::Syscall));
 
         let alive = alive(world);
@@ -190,7 +194,11 @@ impl Vitals {
     fn long_run(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, closed, opened, .. } = *transition;
         if world.shows(g) {
-            self.long_runs.at(world.goroutine(g).stack).add(closed.start, at);
+            let goroutine = world.goroutine(g);
+            self.long_runs
+                .entry(Spot::of(goroutine.stack, goroutine))
+                .or_default()
+                .add(closed.start, at);
             let is_slice = opened.cause == Cause::Stop && opened.reason == Reason::PREEMPTED;
             self.slices += u64::from(is_slice);
             self.overruns += u64::from(is_slice && at - closed.start >= OVERRUN);
@@ -209,7 +217,9 @@ impl Vitals {
             (ActivityKind::MarkAssist, _) => {
                 self.assists.at(activity.stack).add(activity.start, at)
             }
-            (ActivityKind::Gc, _) => self.gc_cycles += 1,
+            (ActivityKind::Gc, _) => {
+                (self.gc_cycles, self.is_collecting) = (self.gc_cycles + 1, false)
+            }
             (ActivityKind::StopTheWorld, name) if is_whole => {
                 self.pauses.record(length);
                 if name.is_none_or(|name| {
@@ -274,6 +284,7 @@ impl Analysis for Vitals {
     fn note(&mut self, note: &Note, world: &World) {
         match note.fact {
             Fact::End { activity, finished } => self.end(activity, note.at, finished, world),
+            Fact::Begin(activity) => self.is_collecting |= activity.kind == ActivityKind::Gc,
             Fact::Sched(Sched::Stolen { .. }) => self.stolen += 1,
             _ => {}
         }

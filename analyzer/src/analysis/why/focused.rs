@@ -4,15 +4,15 @@ use super::Focus;
 use super::http::{Edge, Http};
 use crate::Nanos;
 use crate::analysis::blame::{
-    Account, Blame, Case, Charge, Class, Doing, Ledger, Part, Parts, Site, Worst, magnitude,
+    Account, Blame, Case, Charge, Class, Doing, Ledger, Part, Parts, Site, Spot, Worst, magnitude,
 };
 use crate::analysis::histogram::Histogram;
 use crate::analysis::select::TaskChoice;
 use crate::dense::Dense;
 use crate::order::Order;
 use crate::timeline::{
-    Activity, ActivityKind, Analysis, Cause, Fact, Note, ProcTransition, Reason, Slot, Span,
-    StackId, State, TaskId, Transition, World,
+    Activity, ActivityKind, Analysis, Cause, Fact, Goroutine, Note, ProcTransition, Reason, Slot,
+    Span, StackId, State, TaskId, Transition, World,
 };
 
 /// Past this many parts, an instance no longer tells its culprits' stacks apart.
@@ -33,7 +33,7 @@ impl Instance {
     #[inline]
     fn add(&mut self, site: Site, mut new: Part) {
         if self.parts.len() >= MOST_PARTS {
-            new.charge.stack = None;
+            new.charge.spot = Spot::Unknown;
         }
         match self
             .parts
@@ -117,9 +117,11 @@ impl<'a> Focused<'a> {
         }
         let site = self.blame.site(g, span, world);
         let own = instance.stack.or(goroutine.stack);
-        let whole = |doing, who, stack| Part::whole(Charge { doing, stack }, Some(who), start, end);
+        let whole = |doing, who: &Goroutine, stack| {
+            Part::whole(Charge { doing, spot: Spot::of(stack, who) }, Some(who.id), start, end)
+        };
         if ending.is_none() && span.state != State::Running {
-            instance.add(site, whole(Doing::Blocked, goroutine.id, goroutine.stack));
+            instance.add(site, whole(Doing::Blocked, goroutine, goroutine.stack));
         } else if !self.blame.passes_over(end - start) {
             self.blame
                 .explain(g, own, start, end, world)
@@ -127,13 +129,13 @@ impl<'a> Focused<'a> {
                 .iter()
                 .for_each(|&part| instance.add(site, part));
         } else if let Some((waker, stack)) =
-            ending.and_then(|ending| Some((ending.opened.waker?, ending.opened.stack)))
+            ending.and_then(|ending| Some((world.goroutine(ending.by?), ending.opened.stack)))
         {
             instance.add(site, whole(Doing::Running, waker, stack));
         } else if span.state == State::Syscall {
-            instance.add(site, whole(Doing::Syscall, goroutine.id, span.stack));
+            instance.add(site, whole(Doing::Syscall, goroutine, span.stack));
         } else {
-            instance.add(site, whole(Doing::Running, goroutine.id, own));
+            instance.add(site, whole(Doing::Running, goroutine, own));
         }
     }
 
