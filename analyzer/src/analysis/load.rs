@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::bins::{Bin, Bins};
 use crate::Nanos;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{Analysis, Fact, Note, Proc, State, Transition, World};
 
 /// The edges of the spans that begin or end in a bin. A span costs the same however many bins it covers.
@@ -126,6 +127,10 @@ pub struct ProcLoad {
 }
 
 impl Analysis for Load {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let (closed, end) = (&transition.closed, transition.at - world.start);

@@ -17,7 +17,7 @@ use super::session::{Moment, Session, TraceArgs};
   gmpscope schedtrace app.trace --detail --from 2.5s --to 2.6s
   GODEBUG=schedtrace=1000 ./app 2>app.log; gmpscope schedtrace app.log")]
 pub struct Command {
-    /// The time between lines [default: 1s, or less if the trace is under 5s]
+    /// The time between lines [default: 1s, or less in a short trace]
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     interval: Option<Nanos>,
     /// Add a line for each P, thread and goroutine, as scheddetail=1 does

@@ -13,6 +13,7 @@ use super::requests::is_selected;
 use super::top::Top;
 use crate::Nanos;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{
     ActivityKind, Analysis, Cause, Fact, GoId, Name, Note, Reason, StackId, State, TaskId,
     Transition, World,
@@ -136,6 +137,10 @@ pub struct Latency {
 }
 
 impl Analysis for Latency {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, closed, at, .. } = transition;

@@ -11,6 +11,7 @@ pub use classify::{Classifier, Kind, Stop};
 
 use super::histogram::Histogram;
 use crate::cells;
+use crate::order::Order;
 use crate::timeline::{
     Analysis, Cause, Frame, Name, Note, Reason, StackId, Text, Transition, World,
 };
@@ -133,6 +134,10 @@ pub struct StackRow {
 }
 
 impl Analysis for Preemptions {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         if let Some(stop) = self.classifier.goroutine(transition, world) {

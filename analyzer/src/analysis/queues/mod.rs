@@ -1,7 +1,7 @@
 //! Where runnable goroutines wait, which a Go trace does not record.
 //!
 //! This file knows where each event puts a goroutine; `replay` follows it from there, and `bounds` says
-//! what is certain. The rules are those of `runtime/proc.go`, which gmpscope's runtime shares.
+//! what is certain. The rules are those of `runtime/proc.go`, which gmpscope's runtime mostly shares.
 
 mod bounds;
 mod lists;
@@ -146,6 +146,11 @@ impl Queues {
                 self.replay.put_runnext(g, p.index());
                 Put::RingOrGlobal(p.index() as u32)
             }
+            // Our runtime's usual yield stays on its P; the other is told from it only by the extension.
+            (Cause::Stop, Some(p)) if world.ours && opened.reason == Reason::GOSCHED => {
+                self.replay.put_ring(g, p.index());
+                Put::RingOrGlobal(p.index() as u32)
+            }
             (Cause::Stop, Some(_)) => {
                 self.replay.put_global(g);
                 Put::Global
@@ -160,7 +165,8 @@ impl Queues {
             }
             // The rest may be woken in a batch, of which one for each idle P goes to the global queue.
             (_, Some(p)) => {
-                let is_polled = by.is_none() && closed.reason == Reason::NETWORK;
+                // Our runtime keeps the whole batch.
+                let is_polled = by.is_none() && closed.reason == Reason::NETWORK && !world.ours;
                 let is_batch =
                     matches!(closed.reason, Reason::GC_ASSIST_WAIT | Reason::UNTIL_GC_ENDS);
                 if by.is_none() {

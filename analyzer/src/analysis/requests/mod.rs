@@ -11,6 +11,7 @@ use super::histogram::Histogram;
 use super::top::Top;
 use crate::Nanos;
 use crate::dense::Dense;
+use crate::order::Order;
 use crate::timeline::{
     Activity, ActivityKind, Analysis, Fact, Name, Note, Slot, TaskId, Text, Transition, World,
 };
@@ -264,6 +265,10 @@ impl Regions {
 }
 
 impl Analysis for Regions {
+    fn order(&self) -> Order {
+        Order::Loose
+    }
+
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, _: &World) {
         if let Some(time) =

@@ -17,6 +17,7 @@ use crate::{Nanos, limits};
 
 /// Without an interval, it starts fine and grows tenfold whenever there are this many samples.
 const ENOUGH: usize = 50;
+const ENOUGH_DETAIL: usize = 10;
 const SECOND: Nanos = Nanos::secs(1);
 
 /// The samples would not fit in memory.
@@ -124,12 +125,10 @@ impl Analysis for Schedtrace {
 }
 
 impl Schedtrace {
-    /// Samples at each `interval`. The default is a second, or less in a trace of under five.
+    /// Samples at each `interval`. The default is a second, or less in a short trace.
     pub fn new(interval: Option<Nanos>, detail: bool) -> Self {
         Self {
-            interval: interval
-                .unwrap_or(if detail { SECOND } else { Nanos::millis(1) })
-                .max(Nanos(1)),
+            interval: interval.unwrap_or(Nanos::millis(if detail { 100 } else { 1 })).max(Nanos(1)),
             is_adaptive: interval.is_none(),
             detail,
             next: Nanos::ZERO,
@@ -181,17 +180,15 @@ impl Schedtrace {
         self.next = self.next.max(world.start);
         while self.next < until && !self.has_given_up() {
             let sample = self.sample(before, world);
-            let lines = sample
-                .detail
-                .as_ref()
-                .map_or(0, |detail| detail.threads.len() + detail.goroutines.len());
-            self.items += (limits::SCHED_SAMPLE_ITEMS + sample.local_queues.len() + lines) as u64;
+            self.items += items_in(&sample);
             self.samples.push(sample);
-            if self.is_adaptive && self.interval < SECOND && self.samples.len() > ENOUGH {
+            let enough = if self.detail { ENOUGH_DETAIL } else { ENOUGH };
+            if self.is_adaptive && self.interval < SECOND && self.samples.len() > enough {
                 self.interval.0 *= 10;
                 self.samples.retain(|sample| {
                     (sample.time_ns - world.start).0.is_multiple_of(self.interval.0)
                 });
+                self.items = self.samples.iter().map(items_in).sum();
             }
             self.next = self.tick_from(self.next + Nanos(1), world);
         }
@@ -308,4 +305,10 @@ fn set_gomaxprocs(sample: &mut Sample, procs: u64) {
     for list in [&mut sample.local_queues].into_iter().chain(&mut sample.schedticks) {
         list.resize(procs.min(limits::PROCS) as usize, 0);
     }
+}
+
+fn items_in(sample: &Sample) -> u64 {
+    let lines =
+        sample.detail.as_ref().map_or(0, |detail| detail.threads.len() + detail.goroutines.len());
+    (limits::SCHED_SAMPLE_ITEMS + sample.local_queues.len() + lines) as u64
 }
