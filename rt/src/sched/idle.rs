@@ -250,6 +250,19 @@ impl Local {
         shared.reserve_idle_proc(&mut pools).map(|id| self.fetch_proc(&mut pools, id)).is_some()
     }
 
+    /// A goroutine that lost its P, and is making work, takes an idle one rather than wake an M for it.
+    #[cold]
+    pub fn regain_proc(&mut self, shared: &Shared) {
+        if self.goroutine.is_none() || self.in_syscall || shared.searchers.idle_procs() == 0 {
+            return;
+        }
+        let mut pools = lock(&shared.pools);
+        if let Some(id) = shared.reserve_idle_proc(&mut pools) {
+            self.trace_spare_stop();
+            self.fetch_proc(&mut pools, id);
+        }
+    }
+
     /// Lets go of the P, which is left reserved. A goroutine being polled goes on without it.
     pub fn drop_proc<'a>(&mut self, shared: &'a Shared) -> (MutexGuard<'a, Pools>, ProcId) {
         self.trace_proc_stop();

@@ -43,6 +43,9 @@ impl Local {
         if shared.is_closed() {
             return false;
         }
+        if self.proc.is_none() {
+            self.regain_proc(shared);
+        }
         self.counters.goroutines_started += 1;
         self.trace_create(goroutine, stack);
         goroutine.state.change(GoState::Idle, GoState::Runnable);

@@ -11,10 +11,10 @@ use crate::atomics::lock;
 use crate::os;
 use crate::sched::Shared;
 
-const SIZES: [usize; 16] =
-    [128, 160, 192, 224, 256, 320, 384, 448, 512, 640, 768, 896, 1024, 1280, 1536, 2048];
+/// Whole cache lines, since neighbours often run on different cores.
+const SIZES: [usize; 16] = [128, 192, 256, 320, 384, 448, 512, 576, 640, 768, 896, 1024, 1280, 1536, 1792, 2048];
 /// Every size is a multiple of this.
-pub(super) const CELL_ALIGN: usize = 32;
+pub(super) const CELL_ALIGN: usize = 64;
 /// Cells move between a cache and the pool this many at a time.
 const BATCH: usize = 64;
 const SMALL_SLAB: usize = 64 << 10;
