@@ -60,7 +60,7 @@ impl Builder {
         Self { procs: Some(count), ..self }
     }
 
-    /// The most worker threads; 10,000 by default, as in Go. At the limit, blocking calls and busy
+    /// The most worker threads, not counting idle locked ones; 10,000 by default, as in Go. At the limit, blocking calls and busy
     /// loops keep their Ps and other work waits.
     pub fn max_threads(self, count: usize) -> Self {
         Self { max_threads: count, ..self }

@@ -11,6 +11,13 @@ use crate::sched::global_queue::{GlobalQueue, Producer};
 use crate::sched::searchers::Searchers;
 use crate::task::signal::{Signal, Woke};
 
+/// For models of three threads, whose every interleaving would take minutes.
+fn bounded(model: impl Fn() + Send + Sync + 'static) {
+    let mut checker = loom::model::Builder::new();
+    checker.preemption_bound.get_or_insert(3);
+    checker.check(model);
+}
+
 /// An M takes steps with its P while sysmon tries to take it. loom's cell fails on any overlap.
 #[test]
 fn loom_a_proc_is_used_by_its_machine_or_taken_by_sysmon() {
@@ -79,7 +86,7 @@ fn loom_an_intake_loses_and_doubles_nothing() {
 
 #[test]
 fn loom_a_wake_is_never_lost_and_only_one_waker_wins() {
-    loom::model(|| {
+    bounded(|| {
         let (signal, events) = (Arc::new(Signal::new()), Arc::new(AtomicUsize::new(0)));
         signal.reset();
         let wakers = [(); 2].map(|()| {
@@ -165,9 +172,7 @@ fn loom_trace_buffers_are_collected_whole_and_at_one_moment() {
         Writer::new(Epoch::MIN, stream, buffer).go_destroy();
         then();
     }
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(3);
-    model.check(|| {
+    bounded(|| {
         let owners = [2, 3].map(|id| Owner::new((Stream::new(id), Buffer::detached())));
         let claims = owners.each_ref().map(|owner| owner.claim().clone());
         let collect = move || {

@@ -88,13 +88,6 @@ impl Waiter {
         self.0.will_wake(cx.waker())
     }
 
-    #[inline]
-    pub fn update(&mut self, cx: &Context<'_>) {
-        if !self.will_wake(cx) {
-            *self = Self::new(cx);
-        }
-    }
-
     /// The address of the cell of the goroutine that it wakes; 0 for a foreign waker.
     pub fn cell(&self) -> usize {
         waker::goroutine_of(&self.0).map_or(0, |goroutine| goroutine.as_raw().addr())

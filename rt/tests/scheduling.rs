@@ -274,6 +274,14 @@ fn a_locked_goroutine_has_its_thread_to_itself() {
 }
 
 #[test]
+fn locked_threads_cannot_use_up_the_limit() {
+    one_thread().block_on(async {
+        lock_os_thread();
+        assert_eq!(go_locked(|| async { (gosched().await, 1).1 }).await.unwrap(), 1);
+    });
+}
+
+#[test]
 fn a_thread_ends_with_the_goroutine_locked_to_it() {
     runtime(1).block_on(async {
         let mut homes = HashSet::new();

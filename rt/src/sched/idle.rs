@@ -32,6 +32,9 @@ pub(crate) struct Pools {
     retired: Vec<MachineId>,
     /// Worker threads alive.
     pub threads: usize,
+    /// Those that sleep until their one goroutine runs. They do not count against the limit, since
+    /// it takes another thread to wake them.
+    pub idle_locked: usize,
     pub sysmon_asleep: bool,
 }
 
@@ -104,7 +107,7 @@ impl Shared {
     }
 
     pub fn can_start_machine(&self, pools: &Pools) -> bool {
-        !pools.idle_machines.is_empty() || pools.threads < self.limits.most
+        !pools.idle_machines.is_empty() || pools.threads - pools.idle_locked < self.limits.most
     }
 
     /// Takes a P off the idle list. It stays in `resting` until its M fetches it.

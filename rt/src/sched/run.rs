@@ -91,16 +91,20 @@ impl Search<'_> {
     /// Gives the P away, and sleeps until this M's one goroutine is to run. `None` ends the thread.
     #[cold]
     fn wait_for_locked(&mut self, done: bool) -> Option<Found> {
-        if self.local.proc.is_some() {
-            self.local.hand_off_proc(self.shared);
+        lock(&self.shared.pools).idle_locked += 1;
+        match self.local.proc {
+            Some(_) => self.local.hand_off_proc(self.shared),
+            None => self.shared.fence_and_wake_proc(),
         }
         // As in Go, a thread whose goroutine ends while locked is not reused: its state may be anything.
         if done {
+            lock(&self.shared.pools).idle_locked -= 1;
             self.local.locked = None;
             return None;
         }
         let (goroutine, machine) = (self.local.locked?, self.local.machine.clone());
         let order = self.local.outside(|| machine.receive());
+        lock(&self.shared.pools).idle_locked -= 1;
         if self.obey(order) {
             return Some(Found { goroutine, inherits: false });
         }

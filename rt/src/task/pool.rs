@@ -12,7 +12,8 @@ use crate::os;
 use crate::sched::Shared;
 
 /// Whole cache lines, since neighbours often run on different cores.
-const SIZES: [usize; 16] = [128, 192, 256, 320, 384, 448, 512, 576, 640, 768, 896, 1024, 1280, 1536, 1792, 2048];
+const SIZES: [usize; 16] =
+    [128, 192, 256, 320, 384, 448, 512, 576, 640, 768, 896, 1024, 1280, 1536, 1792, 2048];
 /// Every size is a multiple of this.
 pub(super) const CELL_ALIGN: usize = 64;
 /// Cells move between a cache and the pool this many at a time.

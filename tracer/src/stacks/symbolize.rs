@@ -33,6 +33,8 @@ const PLUMBING: &[&str] = &[
     "std::thread::local::",
     "__rust_try",
 ];
+/// Beyond this lies only the C library, whose debug information takes tens of milliseconds to load.
+const THREAD_START: &str = "std::sys::backtrace::__rust_begin_short_backtrace";
 const RUNTIME: &[&str] = &["gmpscope_rt::", "gmpscope_tracer::"];
 /// Workloads that ship inside the runtime, but stand for a user's code.
 const SCENARIOS: &str = "gmpscope_rt::scenarios::";
@@ -89,7 +91,11 @@ impl Symbols {
     fn calls_of(&mut self, raw: &RawStack) -> Vec<Call> {
         let mut calls = Vec::new();
         for &address in &raw.addresses {
-            calls.extend(self.resolve(address).iter().filter(|call| !call.is_in(PLUMBING)));
+            let resolved = self.resolve(address);
+            calls.extend(resolved.iter().filter(|call| !call.is_in(PLUMBING)));
+            if resolved.iter().any(|call| call.is_in(&[THREAD_START])) {
+                break;
+            }
         }
         let entry = raw.entry.map(|entry| self.call(&entry_name(entry.type_name), "", 0));
         if raw.at.is_some() {

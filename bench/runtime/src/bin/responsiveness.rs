@@ -45,8 +45,11 @@ fn queued_behind<F: Future + Send>(runtime: &Runtime, name: &str, hold: impl Fn(
 /// The process's CPU time, which Linux gives for each thread in nanoseconds.
 fn cpu_time() -> Duration {
     let threads = std::fs::read_dir("/proc/self/task").unwrap();
-    let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    Duration::from_nanos(stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
+    let stats = threads
+        .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+    Duration::from_nanos(
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<u64>().unwrap()).sum(),
+    )
 }
 
 fn idle_cost(runtime: &Runtime, name: &str) {
