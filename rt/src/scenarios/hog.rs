@@ -8,7 +8,7 @@ use crate::time::sleep;
 use crate::{checkpoint, go};
 
 pub(super) async fn main() -> io::Result<()> {
-    let requests = go(serve_requests(250));
+    let requests = go(serve_requests(millis(600)));
     let hogs = WaitGroup::new();
     sleep(millis(80)).await;
     for _ in 0..PROCS {

@@ -16,8 +16,9 @@ use std::io;
 
 use std::time::{Duration, Instant};
 
+use crate::sync::WaitGroup;
 use crate::time::sleep;
-use crate::{Runtime, Stats};
+use crate::{Runtime, Stats, go};
 
 /// Every scenario has this many Ps, whatever the machine has.
 pub const PROCS: usize = 4;
@@ -98,14 +99,20 @@ const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-/// Short requests at a steady rate: the bystanders whose delays a scenario shows.
-async fn serve_requests(count: u32) {
-    let requests = crate::sync::WaitGroup::new();
-    for _ in 0..count {
-        requests.go(handle_request());
-        sleep(millis(2)).await;
+/// Short requests at a steady rate, for that long: the bystanders whose delays a scenario shows.
+async fn serve_requests(time: Duration) {
+    let (end, clients) = (Instant::now() + time, WaitGroup::new());
+    for client in 0..8 {
+        clients.go(serve_client(client, end));
     }
-    requests.wait().await;
+    clients.wait().await;
+}
+
+async fn serve_client(client: u64, end: Instant) {
+    while Instant::now() < end {
+        sleep(micros(4_000 + 500 * client)).await;
+        go(handle_request()).await.expect("the request is served");
+    }
 }
 
 async fn handle_request() {

@@ -12,23 +12,30 @@ const VISITORS: u64 = 100;
 const FLUSHES: u64 = 12;
 
 pub(super) async fn main() -> io::Result<()> {
-    let visits = Arc::new(Mutex::new(0));
-    let flusher = go(flush_to_disk(visits.clone()));
+    let (counter, mut waves) = (Arc::default(), 0);
+    let flusher = go(flush_to_disk(Arc::clone(&counter)));
     while !flusher.is_finished() {
-        contend(&visits, VISITORS, 20).await;
-        sleep(millis(4)).await;
+        admit_visitors(&counter, 20).await;
+        waves += 1;
+        sleep(millis(12)).await;
     }
+    assert_eq!(*counter.lock().await, waves * VISITORS * 20);
     Ok(())
 }
 
-/// Has so many goroutines each add one to the counter so many times.
-pub async fn contend(counter: &Arc<Mutex<u64>>, goroutines: u64, each: u64) {
-    let (before, visitors) = (*counter.lock().await, WaitGroup::new());
-    for _ in 0..goroutines {
-        visitors.go(count_visits(counter.clone(), each));
+/// Has a hundred goroutines each take one lock so many times.
+pub async fn contend(each: u64) {
+    let counter = Arc::default();
+    admit_visitors(&counter, each).await;
+    assert_eq!(*counter.lock().await, VISITORS * each);
+}
+
+async fn admit_visitors(counter: &Arc<Mutex<u64>>, visits: u64) {
+    let visitors = WaitGroup::new();
+    for _ in 0..VISITORS {
+        visitors.go(count_visits(counter.clone(), visits));
     }
     visitors.wait().await;
-    assert_eq!(*counter.lock().await - before, goroutines * each);
 }
 
 async fn count_visits(counter: Arc<Mutex<u64>>, visits: u64) {

@@ -9,7 +9,7 @@ use crate::{checkpoint, set_gomaxprocs, stop_the_world};
 
 pub(super) async fn main() -> io::Result<()> {
     let workers = WaitGroup::new();
-    workers.go(serve_requests(200));
+    workers.go(serve_requests(millis(550)));
     workers.go(update_ledger());
     for snapshot in 0..6 {
         sleep(millis(60)).await;

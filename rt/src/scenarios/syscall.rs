@@ -7,7 +7,7 @@ use crate::sync::WaitGroup;
 use crate::{blocking, go};
 
 pub(super) async fn main() -> io::Result<()> {
-    let requests = go(serve_requests(200));
+    let requests = go(serve_requests(millis(400)));
     let readers = WaitGroup::new();
     for reader in 0..2 * PROCS as u64 {
         readers.go(read_from_disk(reader));
