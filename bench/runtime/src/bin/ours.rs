@@ -1,14 +1,13 @@
 //! The cases on gmpscope's runtime. `go/main.go` says what each one does.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use gmpscope_bench::*;
 use gmpscope_rt::net::{TcpListener, TcpStream};
-use gmpscope_rt::sync::{Mutex, WaitGroup};
+use gmpscope_rt::sync::WaitGroup;
 use gmpscope_rt::time::{sleep, timeout};
-use gmpscope_rt::{Runtime, chan, go, gosched, select, yield_now};
+use gmpscope_rt::{Runtime, chan, go, gosched, scenarios, yield_now};
 
 static TOTAL: AtomicU64 = AtomicU64::new(0);
 
@@ -20,12 +19,12 @@ fn main() -> std::io::Result<()> {
     let mut extra = Extra::default();
     match &*case {
         "spawn" => runtime.block_on(spawn(n)),
-        "pingpong" => runtime.block_on(pingpong(n)),
+        "pingpong" => runtime.block_on(scenarios::pingpong::rally(n)),
         "yield" => runtime.block_on(take_turns(n, gosched)),
         "yield-local" => runtime.block_on(take_turns(n, yield_now)),
-        "select" => runtime.block_on(select(n)),
+        "select" => runtime.block_on(scenarios::select::fan_in(n / SOURCES)),
         "pipeline" => runtime.block_on(pipeline(n)),
-        "mutex" => runtime.block_on(mutex(n)),
+        "mutex" => runtime.block_on(scenarios::mutex::contend(n / CROWD)),
         "timers" => runtime.block_on(timers(n)),
         "echo" => extra = runtime.block_on(echo(n))?,
         "parked" => extra = runtime.block_on(parked(n)),
@@ -49,21 +48,6 @@ async fn spawn(n: u64) {
     assert_eq!(TOTAL.load(Relaxed), sum_below(n));
 }
 
-async fn pingpong(n: u64) {
-    let ((ping, pinged), (pong, ponged)) = (chan::unbuffered::<u64>(), chan::unbuffered());
-    go(async move {
-        while let Some(ball) = pinged.recv().await {
-            pong.send(ball + 1).await.unwrap();
-        }
-    });
-    let mut ball = 0;
-    for _ in 0..n {
-        ping.send(ball).await.unwrap();
-        ball = ponged.recv().await.unwrap();
-    }
-    assert_eq!(ball, n);
-}
-
 async fn take_turns<F: Future + Send>(n: u64, give_way: impl Fn() -> F + Copy + Send + 'static) {
     let group = WaitGroup::new();
     for _ in 0..CROWD {
@@ -78,30 +62,6 @@ async fn take_turns<F: Future + Send>(n: u64, give_way: impl Fn() -> F + Copy + 
     }
     group.wait().await;
     assert_eq!(TOTAL.load(Relaxed), n);
-}
-
-async fn select(n: u64) {
-    // Kept open until the end, as Go's are.
-    let channels: [_; SOURCES as usize] = std::array::from_fn(|_| chan::unbuffered());
-    for (sender, _) in channels.clone() {
-        go(async move {
-            for i in 0..n / SOURCES {
-                sender.send(i).await.unwrap();
-            }
-        });
-    }
-    let [(_, a), (_, b), (_, c), (_, d)] = &channels;
-    let mut sum = 0;
-    for _ in 0..n {
-        let value = select! {
-            value = a.recv() => value,
-            value = b.recv() => value,
-            value = c.recv() => value,
-            value = d.recv() => value,
-        };
-        sum += value.unwrap();
-    }
-    assert_eq!(sum, SOURCES * sum_below(n / SOURCES));
 }
 
 async fn pipeline(n: u64) {
@@ -131,20 +91,6 @@ async fn pipeline(n: u64) {
     drop((jobs, results));
     consumers.wait().await;
     assert_eq!(TOTAL.load(Relaxed), 2 * STAGE * sum_below(n / STAGE));
-}
-
-async fn mutex(n: u64) {
-    let (counter, group) = (Arc::new(Mutex::new(0)), WaitGroup::new());
-    for _ in 0..CROWD {
-        let counter = Arc::clone(&counter);
-        group.go(async move {
-            for _ in 0..n / CROWD {
-                *counter.lock().await += 1;
-            }
-        });
-    }
-    group.wait().await;
-    assert_eq!(*counter.lock().await, n);
 }
 
 async fn timers(n: u64) {
