@@ -20,6 +20,7 @@ use gmpscope::analysis::steals::Steals;
 use gmpscope::analysis::why::{self, Focus};
 use gmpscope::decode::dump;
 use gmpscope::render::{events, flame, json, pprof, text};
+use gmpscope::report::Report;
 use gmpscope::timeline::GoId;
 use gmpscope::view::{StackProfile, View};
 use gmpscope::{Damage, Input, Nanos, Scope, Trace, cut, perfetto};
@@ -158,6 +159,15 @@ pub fn render_all(trace: &Trace) -> Vec<u8> {
     let options =
         why::Options { scope: scope.clone(), focus: focus[choice % 4].clone(), slower_than: None };
     why::explain(trace, &options).iter().for_each(|view| out.show(view, &[]));
+    // It repeats most of the passes above, so only some inputs go through it.
+    if choice.is_multiple_of(7) {
+        let report =
+            Report::new("title".into(), leaks::judge(Vec::new(), &leaks::Options::default()));
+        report
+            .with_trace(trace, &scope)
+            .iter()
+            .for_each(|report| report.write(&mut out.0).unwrap());
+    }
     _ = perfetto::export(trace, &scope, perfetto::Limits::default(), &mut out.0);
     _ = cut::cut(trace, scope.from, scope.to, &mut out.0);
     out.0
