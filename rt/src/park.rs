@@ -128,7 +128,7 @@ pub(crate) fn waiting(reason: WaitReason, site: Site, object: u64) {
 }
 
 /// Whether this poll has called [`waiting`].
-#[cfg(feature = "tokio")]
+#[cfg(any(feature = "hyper", feature = "tokio"))]
 pub(crate) fn has_declared_wait() -> bool {
     Thread::with_goroutine(|_, goroutine| goroutine.waits() > 0).unwrap_or(false)
 }

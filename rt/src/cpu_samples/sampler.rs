@@ -86,7 +86,8 @@ impl Session {
         if collector.is_none() {
             let mailbox = handler::install()?;
             let builder = thread::Builder::new().name("gmpscope-sampler".into());
-            *collector = Some((mailbox, builder.spawn(|| collect(mailbox))?));
+            *collector =
+                Some((mailbox, builder.spawn(|| gmpscope_tracer::as_helper(|| collect(mailbox)))?));
         }
         let session = Self(lock(&REGISTRY).sessions.insert(runtime.clone()));
         drop(collector);

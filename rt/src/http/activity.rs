@@ -25,10 +25,14 @@ pub(super) struct Activity {
 impl Activity {
     /// A number that stays the same only while the connection waits for its client in vain.
     pub fn pulse(&self) -> usize {
-        if self.working.load(Relaxed) > self.starved.load(Relaxed) {
+        if !self.waits_for_client() {
             self.advance();
         }
         self.progress.load(Relaxed)
+    }
+
+    pub fn waits_for_client(&self) -> bool {
+        self.working.load(Relaxed) <= self.starved.load(Relaxed)
     }
 
     fn advance(&self) {

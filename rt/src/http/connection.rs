@@ -19,7 +19,7 @@ use super::activity::{Activity, Watched};
 use super::hyper_rt::Executor;
 use super::request::{HttpService, Requests};
 use crate::atomics::lock;
-use crate::park::Waiter;
+use crate::park::{self, Site, WaitReason, Waiter};
 use crate::time::Timer;
 
 /// A stall is noticed within this fraction of its timeout.
@@ -55,8 +55,11 @@ impl Shared {
 }
 
 /// Errors are the client's doing and end only this connection, so none is reported.
-pub(super) async fn serve<I, S>(shared: &Shared, setup: impl Future<Output = io::Result<(I, S)>>)
-where
+pub(super) async fn serve<I, S>(
+    shared: &Shared,
+    site: Site,
+    setup: impl Future<Output = io::Result<(I, S)>>,
+) where
     I: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     S: HttpService,
 {
@@ -81,7 +84,12 @@ where
                 Order::Close => return Poll::Ready(()),
             }
         }
-        connection.as_mut().poll(cx).map(drop)
+        let poll = connection.as_mut().poll(cx).map(drop);
+        // After a response, hyper does not ask again a socket that it is already waiting for.
+        if poll.is_pending() && !park::has_declared_wait() && activity.waits_for_client() {
+            park::waiting(WaitReason::Network, site, 0);
+        }
+        poll
     })
     .await;
 }

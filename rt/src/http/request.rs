@@ -75,10 +75,14 @@ impl Work {
     fn poll<T>(&mut self, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
         // hyper has just asked the socket whether the client has left. That is not what we wait for.
         park::forget_waits();
-        self.turn.follow(match &self.task {
+        let poll = match &self.task {
             Some(task) => task.enter(poll),
             None => poll(),
-        })
+        };
+        if poll.is_ready() {
+            park::forget_waits();
+        }
+        self.turn.follow(poll)
     }
 }
 

@@ -60,7 +60,7 @@ where
                 };
                 let (shared, setup, member) = (shared.clone(), setup(stream), connections.member());
                 let goroutine = async move {
-                    connection::serve(&shared, setup).await;
+                    connection::serve(&shared, site, setup).await;
                     drop(member);
                 };
                 crate::task::spawn_as::<super::Connection, _>(&runtime, goroutine, site);

@@ -103,8 +103,12 @@ impl Symbols {
         } else if entry.is_some() {
             drop_executor(&mut calls);
         }
+        // Wrappers around the goroutine's function, such as a span's, are no part of its stack.
+        if let Some(at) = entry.and_then(|e| calls.iter().rposition(|c| c.function == e.function)) {
+            calls.truncate(at + 1);
+        }
         calls.truncate(MAX_FRAMES - 1);
-        // Inlining and wrappers can hide the goroutine's function, after which Go's tools name it.
+        // Inlining can hide the goroutine's function, after which Go's tools name it.
         if let Some(entry) = entry
             && calls.last().is_none_or(|outermost| outermost.function != entry.function)
         {
