@@ -131,7 +131,8 @@ impl<T> Claim<T> {
     }
 }
 
-fn fence_owners() {
+/// A full fence on behalf of every thread that leaves its own out.
+pub(crate) fn fence_owners() {
     fence(Ordering::SeqCst);
     if os::can_fence_all_threads() {
         os::fence_all_threads();

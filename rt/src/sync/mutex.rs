@@ -101,6 +101,14 @@ impl<T: ?Sized> Mutex<T> {
     }
 }
 
+#[cfg(all(test, loom))]
+impl<T> Mutex<T> {
+    pub(crate) fn favour_holders(&self) {
+        let _held = self.try_lock();
+        self.raw.favour_holders();
+    }
+}
+
 impl<T: ?Sized> Lockable for Mutex<T> {
     #[inline]
     fn raw(&self) -> &RawMutex {

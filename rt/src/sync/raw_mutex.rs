@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use crate::atomics::Ordering::{Acquire, Relaxed, Release};
-use crate::atomics::{AtomicUsize, const_fn};
+use crate::atomics::{AtomicBool, AtomicUsize, const_fn};
+use crate::wait::bias;
 use crate::wait::scheduler::{self, WaitReason};
 use crate::wait::{Attempt, Backoff, End, Operation, Queue, SpinLock, Wakes};
 
@@ -84,13 +85,18 @@ impl Turn {
 pub(super) struct RawMutex {
     /// `FREE`, or a `Holder` and perhaps `CALL`. Taking it is Acquire, and freeing it Release.
     word: AtomicUsize,
+    /// Whether `CALL` is known to be clear, so that a plain store unlocks; see `bias`. Written under the
+    /// queue's lock.
+    favoured: AtomicBool,
+    /// Unlocks since the last that found a queue. Written by the holder.
+    streak: std::sync::atomic::AtomicU32,
     contention: OnceLock<Arc<SpinLock<Contention>>>,
 }
 
 impl RawMutex {
     const_fn! {
         pub(super) fn new() -> Self {
-            let mutex = Self { word: AtomicUsize::new(FREE), contention: OnceLock::new() };
+            let mutex = Self { word: AtomicUsize::new(FREE), favoured: AtomicBool::new(false), streak: std::sync::atomic::AtomicU32::new(0), contention: OnceLock::new() };
             // Loom cannot see what a `OnceLock` orders.
             #[cfg(loom)]
             mutex.contention();
@@ -131,13 +137,58 @@ impl RawMutex {
     /// `holder` must be the one that the mutex was taken for.
     #[inline]
     pub(super) fn unlock(&self, holder: Holder) {
+        if self.favoured.load(Relaxed) {
+            // Loom does not order a store after a racing update that read the older value, as the memory
+            // model does. To loom a swap is no fence, so it hides nothing.
+            if cfg!(loom) {
+                _ = self.word.swap(FREE, Release)
+            } else {
+                self.word.store(FREE, Release)
+            }
+            bias::light_fence();
+            if !self.favoured.load(Relaxed) {
+                self.make_up_for_call();
+            }
+            return;
+        }
+        let streak = self.streak.load(Relaxed) + 1;
+        self.streak.store(streak % bias::STREAK, Relaxed);
+        if streak == bias::STREAK {
+            self.favour_holders();
+        }
         if self.word.compare_exchange(holder.0, FREE, Release, Relaxed).is_err() {
             self.unlock_and_call();
         }
     }
 
+    /// Call it with the mutex held.
+    #[cold]
+    pub(super) fn favour_holders(&self) {
+        if bias::may_favour() {
+            let contention = self.contention().lock();
+            let is_quiet =
+                contention.holder.is_none() && (contention.woken || contention.queue.is_empty());
+            self.favoured.store(is_quiet, Relaxed);
+        }
+    }
+
+    /// The favour was withdrawn while we unlocked, so our store may have wiped `CALL` out.
+    #[cold]
+    fn make_up_for_call(&self) {
+        let mut wakes = Wakes::default();
+        let mut contention = self.contention().lock();
+        if !contention.woken {
+            // Another holder may have been asked by now. If so, this asks it again.
+            contention.holder = None;
+            self.look_after_queue(&mut contention, &mut wakes);
+        }
+        drop(contention);
+        wakes.deliver(None);
+    }
+
     #[cold]
     fn unlock_and_call(&self) {
+        self.streak.store(0, Relaxed);
         let mut wakes = Wakes::default();
         let mut contention = self.contention().lock();
         let next = contention.queue.first().filter(|turn| turn.starves()).map(|turn| turn.holder);
@@ -158,6 +209,10 @@ impl RawMutex {
 
     /// Makes the holder's unlock look at the queue. Returns false if the mutex is free.
     fn ask_for_call(&self, contention: &mut Contention) -> bool {
+        if self.favoured.load(Relaxed) {
+            self.favoured.store(false, Relaxed);
+            bias::heavy_fence();
+        }
         // If the mutex is freed first this fails; if later, the unlock does. Nothing else is ordered.
         let asked =
             self.word.fetch_update(Relaxed, Relaxed, |word| (word != FREE).then_some(word | CALL));

@@ -9,8 +9,8 @@ use loom::cell::UnsafeCell;
 use loom::sync::Notify;
 use loom::thread::{self, JoinHandle};
 
-use super::give_up;
 use super::scheduler::WAITED;
+use super::{SpinLock, give_up};
 use crate::chan::{self, SendError};
 use crate::select;
 use crate::sync::{Cond, Mutex, RwLock, Semaphore, WaitGroup};
@@ -75,6 +75,33 @@ impl Watched {
         // SAFETY: as above.
         self.0.with(|count| unsafe { *count })
     }
+}
+
+#[test]
+fn a_favoured_thread_is_kept_out_once_another_takes_the_lock() {
+    model(|| {
+        let lock = Arc::new(SpinLock::new(Watched::default()));
+        lock.favour_this_thread();
+        let other = lock.clone();
+        let newcomer = thread::spawn(move || other.lock().bump());
+        lock.lock().bump();
+        let last = lock.lock().bump();
+        assert_eq!(last.max(newcomer.join().unwrap()), 3);
+    });
+}
+
+#[test]
+fn an_unlock_by_plain_store_misses_no_waiter() {
+    with_and_without_starvation(|| {
+        let mutex = Arc::new(Mutex::new(Watched::default()));
+        mutex.favour_holders();
+        let (guard, other) = (mutex.try_lock().unwrap(), mutex.clone());
+        let waiter = spawn(async move { other.lock().await.bump() });
+        guard.bump();
+        drop(guard);
+        let again = run(mutex.lock()).bump();
+        assert_eq!(again.max(waiter.join().unwrap()), 3);
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! contexts. Each of those only supplies an [`Operation`].
 
 mod backoff;
+pub(crate) mod bias;
 mod cancel;
 mod future;
 #[cfg(all(test, loom))]

@@ -9,6 +9,7 @@
 //! A seed fixes what each goroutine does, not how the threads interleave.
 
 mod chaos;
+mod favours;
 mod locks;
 mod values;
 
@@ -57,8 +58,10 @@ fn round(seed: u64) {
         let (context, stop) = Context::background().with_cancel();
         let chaos = go(chaos::disturb(context, procs, random.fork()));
         let locks = go(locks::contend(random.fork()));
+        let favours = go(favours::cut_in(random.fork()));
         values::deliver(random.fork()).await;
         locks.await.unwrap();
+        favours.await.unwrap();
         stop.cancel();
         chaos.await.unwrap();
     });
