@@ -3,6 +3,7 @@
 use gmpscope::analysis::gc::{Gc, GcView, Options, Work};
 use gmpscope::analysis::latency::{Latency, LatencyView, Measure};
 use gmpscope::analysis::requests::{Filter, Regions, Tasks};
+use gmpscope::analysis::select::Selection;
 use gmpscope::timeline::{Analysis, World};
 use gmpscope::{Input, Nanos, Scope, Trace};
 use regex::bytes::Regex;
@@ -11,11 +12,14 @@ const fn ms(count: u64) -> Nanos {
     Nanos::millis(count)
 }
 
-fn run(events: &str, analysis: &mut impl Analysis) -> World {
+fn open(events: &str) -> Trace {
     let start = "0 M1 ProcStatus p=0 status=running\n0 M1 GoStatus g=1 status=running\n0 M1 ProcsChange procs=2\n";
     let bytes = gmpscope_fixtures::assemble(&format!("{start}{events}"));
-    let world =
-        Trace::open(Input::from_bytes(bytes)).unwrap().run(&Scope::default(), analysis).unwrap();
+    Trace::open(Input::from_bytes(bytes)).unwrap()
+}
+
+fn run(events: &str, analysis: &mut impl Analysis) -> World {
+    let world = open(events).run(&Scope::default(), analysis).unwrap();
     assert!(world.damage.is_empty(), "{:?}", world.damage);
     world
 }
@@ -89,6 +93,16 @@ fn tasks_are_filtered_and_sorted() {
     assert_eq!(ids(Filter { faster_than: Some(ms(2)), ..Filter::default() }), [2]);
     assert_eq!(ids(Filter { name: Regex::new("other").ok(), ..Filter::default() }), [0; 0]);
     assert_eq!((ids(logging("^/health")), ids(logging("path=/cart"))), (vec![2], vec![1]));
+}
+
+#[test]
+fn selecting_a_region_selects_the_task_around_it() {
+    let trace = open(REQUESTS);
+    let selection = Selection { matching: None, task: None, region: Some("query".into()) };
+    let mut tasks = Tasks::new(Filter::default());
+    let world =
+        trace.run(&selection.narrow(&trace, Scope::default()).unwrap(), &mut tasks).unwrap();
+    assert_eq!(tasks.finish(&world).tasks.iter().map(|task| task.id.0).collect::<Vec<_>>(), [1]);
 }
 
 #[test]

@@ -236,10 +236,11 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for length in [1, 200, 256, 4096, 5000] {
             let mut lane = Lane::default();
-            let mut spans: Vec<_> = (0..300)
-                .map(|_| random.u64(..length))
-                .map(|start| start..length.min(start + (1 << random.u8(..12))))
-                .collect();
+            let span = |_| {
+                let start = random.u64(..length);
+                start..length.min(start + (1 << random.u8(..12)))
+            };
+            let mut spans: Vec<_> = (0..300).map(span).collect();
             spans.sort_by_key(|span| span.end);
             spans.iter().for_each(|span| lane.add(Nanos(span.start), Nanos(span.end)));
             let parts = |(start, end, _): (Nanos, Nanos, u64)| {

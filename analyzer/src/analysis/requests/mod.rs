@@ -16,14 +16,17 @@ use crate::timeline::{
     Activity, ActivityKind, Analysis, Fact, Name, Note, Slot, TaskId, Text, Transition, World,
 };
 
-/// Whether a task or region began in the work that the user selected.
+/// Whether a region that ends now began in the selected work, or a task's first goroutine did any of it.
 #[inline]
 pub(crate) fn is_selected(activity: &Activity, world: &World) -> bool {
     let Some(work) = &world.scope.work else { return true };
     let Some(times) = activity.goroutine.and_then(|id| work.get(&id)) else { return false };
     let next =
         times.partition_point(|time| time.end <= activity.start && time.start < activity.start);
-    times.get(next).is_some_and(|time| time.start <= activity.start)
+    let is_task = activity.kind == ActivityKind::Task;
+    times
+        .get(next)
+        .is_some_and(|time| time.start <= activity.start || is_task && time.start < world.now)
 }
 
 /// Which tasks or regions to list.

@@ -177,7 +177,11 @@ impl Schedtrace {
 
     #[cold]
     fn catch_up(&mut self, until: Nanos, before: Option<(Slot, &Span)>, world: &World) {
-        self.next = self.next.max(world.start);
+        if self.next < world.start {
+            self.next = world.start;
+            // A window opens on threads that were at work before it.
+            world.threads().for_each(|(thread, _)| self.meet(Some(thread)));
+        }
         while self.next < until && !self.has_given_up() {
             let sample = self.sample(before, world);
             self.items += items_in(&sample);
