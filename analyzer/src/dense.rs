@@ -227,7 +227,7 @@ impl<V: Copy> IdMap<V> {
 
     #[cold]
     fn grow(&mut self) {
-        let old = std::mem::replace(self, Self::with_places(self.direct.len() * 4));
+        let old = std::mem::replace(self, Self::with_places(self.direct.len() * 2));
         let direct = old.direct.into_iter().filter_map(|(id, value)| Some((id, value?)));
         for (id, value) in old.displaced.into_iter().chain(direct) {
             self.put(id, value);

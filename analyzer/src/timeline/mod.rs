@@ -9,6 +9,7 @@ mod record;
 mod remap;
 mod run;
 mod scope;
+mod statuses;
 mod stitcher;
 mod symbols;
 mod world;
