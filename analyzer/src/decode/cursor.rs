@@ -22,7 +22,14 @@ pub struct Args<'a> {
     at: usize,
 }
 
-impl Args<'_> {
+impl<'a> Args<'a> {
+    /// The arguments at `start` of a padded payload of `len` bytes.
+    #[inline(always)]
+    fn new(payload: &'a [u8], len: usize, start: usize) -> Self {
+        let window = payload[start..].first_chunk().expect("the payload is padded");
+        Self { window, start, left: len - start, at: 0 }
+    }
+
     #[inline(always)]
     fn read(&mut self) -> Result<u64, DecodeError> {
         self.at %= WINDOW / 2;
@@ -54,6 +61,16 @@ impl Args<'_> {
         })
     }
 
+    /// The kind and time delta of the event that starts here, if it is known and whole.
+    #[inline(always)]
+    fn head(&mut self, vocabulary: &Vocabulary) -> Option<(EventKind, u64)> {
+        self.at %= WINDOW / 2;
+        let kind = vocabulary.kind(self.window[self.at])?;
+        self.at += 1;
+        let delta = varint::read(self.window, &mut self.at)?;
+        (self.at <= self.left).then_some((kind, delta))
+    }
+
     /// Where the next event starts, once every argument is taken.
     #[inline(always)]
     pub fn end(self) -> usize {
@@ -72,6 +89,12 @@ impl Vocabulary {
                 spec.args.is_some() && spec.since <= version && kind != EventKind::ClockSnapshot
             })
         }))
+    }
+
+    /// The kind that a type byte stands for.
+    #[inline(always)]
+    pub fn kind(&self, byte: u8) -> Option<EventKind> {
+        self.0[usize::from(byte)]
     }
 }
 
@@ -105,18 +128,12 @@ impl<'a> EventCursor<'a> {
     }
 
     #[inline(always)]
-    fn window(&self, start: usize) -> Args<'_> {
-        let window = self.payload[start..].first_chunk().expect("the payload is padded");
-        Args { window, start, left: self.len - start, at: 0 }
-    }
-
-    #[inline(always)]
     pub fn args(&self) -> Args<'_> {
-        self.window(self.args_at)
+        Args::new(&self.payload, self.len, self.args_at)
     }
 
     /// Moves to the event that starts at `at`, which [`Args::end`] gave.
-    #[inline(always)]
+    #[inline]
     pub fn advance(&mut self, mut at: usize, vocabulary: &Vocabulary) -> Result<(), DecodeError> {
         if at >= self.len {
             if !self.load()? {
@@ -124,16 +141,51 @@ impl<'a> EventCursor<'a> {
             }
             at = 0;
         }
-        let mut event = Args { at: 1, ..self.window(at) };
-        let Some(kind) = vocabulary.0[usize::from(event.window[0])] else {
-            let byte = event.window[0];
-            (self.kind, self.args_at) = (None, at + 1);
-            return Err(DecodeError::UnknownEvent(byte));
-        };
-        let [delta] = event.take()?;
-        (self.args_at, self.kind) = (event.end(), Some(kind));
-        self.ticks = self.ticks.wrapping_add(delta);
+        let mut event = Args::new(&self.payload, self.len, at);
+        let (byte, head) = (event.window[0], event.head(vocabulary));
+        (self.args_at, self.kind) =
+            (event.end().clamp(at + 1, self.len), head.map(|(kind, _)| kind));
+        match (head, vocabulary.kind(byte)) {
+            (Some((_, delta)), _) => self.ticks = self.ticks.wrapping_add(delta),
+            (None, Some(_)) => return Err(DecodeError::Malformed("event")),
+            (None, None) => return Err(DecodeError::UnknownEvent(byte)),
+        }
         Ok(())
+    }
+
+    /// Offers `accept` the next event, and then those of its batch up to the time `until`, with their
+    /// times. Returns false at one that it declines, which stays next.
+    #[inline(always)]
+    pub fn run<E: From<DecodeError>>(
+        &mut self,
+        vocabulary: &Vocabulary,
+        until: u64,
+        mut accept: impl FnMut(u64, EventKind, &mut Args) -> Result<bool, E>,
+    ) -> Result<bool, E> {
+        // Locals, so that the loop keeps them in registers.
+        let Self { kind: Some(mut kind), mut ticks, mut args_at, len, .. } = *self else {
+            return Ok(true);
+        };
+        let payload = &self.payload[..];
+        let outcome = loop {
+            let mut args = Args::new(payload, len, args_at);
+            match accept(ticks, kind, &mut args) {
+                Ok(true) => {}
+                declined => break declined,
+            }
+            let end = args.end();
+            let Some((next, delta)) = args.head(vocabulary) else {
+                self.ticks = ticks;
+                self.advance(end, vocabulary)?;
+                return Ok(true);
+            };
+            (kind, ticks, args_at) = (next, ticks.wrapping_add(delta), args.end());
+            if ticks > until {
+                break Ok(true);
+            }
+        };
+        (self.kind, self.ticks, self.args_at) = (Some(kind), ticks, args_at);
+        outcome
     }
 
     #[cold]

@@ -52,8 +52,9 @@ impl Unit for GenerationUnit {
         });
         let lanes = lanes.collect();
         if opening && order != Order::Causal {
-            let batches: Vec<_> =
+            let mut batches: Vec<_> =
                 threads.values().flat_map(|batches| &batches.events).copied().collect();
+            batches.sort_by_key(|batch| batch.header.time);
             for status in roster::scan(generation, &batches, &vocabulary) {
                 rules.announce(&status);
             }
@@ -88,36 +89,47 @@ impl Lane<'_> {
         self.events.ticks.min(self.record_ticks)
     }
 
-    /// Applies what is next, unless it is early, or is `ahead` of another lane and must not be.
+    /// Applies what is next, and what follows up to the time `until`. Past `others`, the time of the
+    /// earliest other lane, only what may run ahead is applied. It is early if it stops at what cannot be.
     #[inline(always)]
-    fn step(
+    fn run(
         &mut self,
         rules: &mut Rules,
         vocabulary: &Vocabulary,
-        ahead: bool,
+        others: u64,
+        until: u64,
     ) -> Result<Step, OrderError> {
-        match self.events.kind {
-            Some(kind) if self.events.ticks <= self.record_ticks => {
-                let mut args = self.events.args();
-                if rules.apply(self.thread, self.events.ticks, kind, &mut args, ahead)?
-                    == Step::Early
-                {
-                    return Ok(Step::Early);
-                }
-                self.events.advance(args.end(), vocabulary)?;
-            }
-            // A record may name a goroutine that another lane has yet to create or wake.
-            _ if ahead && self.record.is_some_and(|(_, kind, _)| kind.names_goroutine()) => {
+        rules.turn_to(self.thread);
+        loop {
+            let goes_on = if self.events.kind.is_some() && self.events.ticks <= self.record_ticks {
+                self.events.run(
+                    vocabulary,
+                    until.min(self.record_ticks),
+                    #[inline(always)]
+                    |ticks, kind, args| {
+                        rules
+                            .apply(ticks, kind, args, ticks > others)
+                            .map(|step| step == Step::Applied)
+                    },
+                )?
+            } else {
+                // A record may name a goroutine that another lane has yet to create or wake.
+                let waits = self.record_ticks > others
+                    && self.record.is_some_and(|(_, kind, _)| kind.names_goroutine());
+                !waits && self.pass_record(rules).map(|()| true)?
+            };
+            if !goes_on {
                 return Ok(Step::Early);
             }
-            _ => self.pass_record(rules)?,
+            if self.record_ticks == NEVER || self.head() >= until {
+                return Ok(Step::Applied);
+            }
         }
-        Ok(Step::Applied)
     }
 
     #[inline(never)]
     fn pass_record(&mut self, rules: &mut Rules) -> Result<(), OrderError> {
-        self.record.iter().for_each(|record| rules.record(self.thread, record));
+        self.record.iter().for_each(|record| rules.record(record));
         self.record = self.records.next()?;
         self.record_ticks = self.record.map_or(NEVER, |(ticks, ..)| ticks);
         Ok(())
@@ -202,14 +214,15 @@ impl Merge<'_> {
         let Self { lanes, rules, vocabulary, heads, slack, .. } = self;
         let mut head = heads.pop();
         while let Some(lane) = lanes.get_mut(head.1).filter(|_| head.0 != NEVER) {
-            let ahead = head.0 > heads.earliest.0;
-            let step = lane.step(rules, vocabulary, ahead).map_err(|error| (head.1, error))?;
-            if step == Step::Early && !ahead {
-                break;
-            }
+            let others = heads.earliest.0;
+            let step = lane
+                .run(rules, vocabulary, others, others.saturating_add(*slack))
+                .map_err(|error| (head.1, error))?;
             head.0 = lane.head();
-            if step == Step::Early || head.0 > heads.earliest.0.saturating_add(*slack) {
+            if head.0 > others {
                 head = heads.exchange(head);
+            } else if step == Step::Early || !rules.is_wanted() {
+                break;
             }
         }
         heads.push(head);
@@ -231,13 +244,14 @@ impl Merge<'_> {
                 self.rules.sample(sample).map_err(|error| (index, error))?;
                 break (self.samples.first().map_or(NEVER, |sample| sample.time), index);
             };
-            match lane
-                .step(&mut self.rules, &self.vocabulary, false)
-                .map_err(|error| (index, error))?
-            {
-                Step::Early => early.push((ticks, index)),
-                Step::Applied => break (lane.head(), index),
+            let before = lane.events.offset();
+            let step = lane
+                .run(&mut self.rules, &self.vocabulary, NEVER, 0)
+                .map_err(|error| (index, error))?;
+            if step == Step::Applied || lane.events.offset() != before {
+                break (lane.head(), index);
             }
+            early.push((ticks, index));
         };
         early.into_iter().chain([applied]).for_each(|head| self.heads.push(head));
         Ok(())

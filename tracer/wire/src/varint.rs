@@ -30,13 +30,13 @@ pub fn push(out: &mut Vec<u8>, value: u64) {
 /// Reads the number at `*at` and moves past it. `None` if it is cut short or exceeds 64 bits.
 #[inline(always)]
 pub fn read(bytes: &[u8], at: &mut usize) -> Option<u64> {
-    // Nearly every number has three bytes at most, so those are read without a loop.
+    // Nearly every number has four bytes at most, so those are read without a loop.
+    let part = |byte: u8, index: u32| u64::from(byte & 0x7f) << (7 * index);
     let (value, len) = match *bytes.get(*at..)? {
-        [a @ 0..0x80, ..] => (u64::from(a), 1),
-        [a, b @ 0..0x80, ..] => (u64::from(a & 0x7f) | u64::from(b) << 7, 2),
-        [a, b, c @ 0..0x80, ..] => {
-            (u64::from(a & 0x7f) | u64::from(b & 0x7f) << 7 | u64::from(c) << 14, 3)
-        }
+        [a @ 0..0x80, ..] => (part(a, 0), 1),
+        [a, b @ 0..0x80, ..] => (part(a, 0) | part(b, 1), 2),
+        [a, b, c @ 0..0x80, ..] => (part(a, 0) | part(b, 1) | part(c, 2), 3),
+        [a, b, c, d @ 0..0x80, ..] => (part(a, 0) | part(b, 1) | part(c, 2) | part(d, 3), 4),
         ref rest => read_long(rest)?,
     };
     *at += len;

@@ -57,7 +57,12 @@ pub struct Rules<'a> {
     clock: Clock,
     /// No event to come is earlier.
     floor: Nanos,
+    /// The time of the last event sent, which `floor` follows at a distance of `slack`.
+    latest: Nanos,
     slack: Nanos,
+    /// The thread whose events are being applied. What it holds is here, and not in `threads`.
+    thread: Option<LocalThread>,
+    bound: Binding,
     gs: Dense<LocalG, G>,
     g_ids: IdMap<LocalG>,
     free_gs: Vec<LocalG>,
@@ -77,6 +82,9 @@ impl<'a> Rules<'a> {
             ids,
             clock: generation.clock,
             floor: generation.start,
+            latest: generation.start,
+            thread: None,
+            bound: Binding::default(),
             gs: Dense::default(),
             g_ids: IdMap::default(),
             free_gs: Vec::new(),
@@ -93,17 +101,38 @@ impl<'a> Rules<'a> {
         self.out.is_wanted()
     }
 
-    /// Sends an event that takes no time of its own.
-    fn state(&mut self, thread: Option<LocalThread>, what: What) {
-        self.out.push(Event { at: self.floor, thread, what });
+    /// Turns to another thread's events.
+    #[inline(always)]
+    pub fn turn_to(&mut self, thread: Option<LocalThread>) {
+        self.raise_floor();
+        if let Some(last) = self.thread {
+            self.threads[last] = self.bound;
+        }
+        (self.thread, self.bound) =
+            (thread, thread.map_or(Binding::default(), |thread| self.threads[thread]));
     }
 
     /// An event that had to wait for a later one happens with that one, so time never runs back.
     #[inline(always)]
-    fn emit(&mut self, thread: Option<LocalThread>, ticks: u64, what: What) {
-        let at = self.floor.max(self.clock.nanos(ticks));
-        self.floor = self.floor.max(at - self.slack);
+    fn raise_floor(&mut self) -> Nanos {
+        self.floor = self.floor.max(self.latest - self.slack);
+        self.floor
+    }
+
+    fn binding(&mut self, thread: LocalThread) -> &mut Binding {
+        if self.thread == Some(thread) { &mut self.bound } else { &mut self.threads[thread] }
+    }
+
+    /// Sends an event that takes no time of its own.
+    fn state(&mut self, thread: Option<LocalThread>, what: What) {
+        let at = self.raise_floor();
         self.out.push(Event { at, thread, what });
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, ticks: u64, what: What) {
+        self.latest = self.floor.max(self.clock.nanos(ticks));
+        self.out.push(Event { at: self.latest, thread: self.thread, what });
     }
 
     /// The thread with this id, introduced if it is new.
@@ -119,26 +148,24 @@ impl<'a> Rules<'a> {
     pub fn sample(&mut self, sample: &Sample) -> Result<(), OrderError> {
         let (g, stack) = (self.g_ids.get(sample.goroutine), self.ids.stack(sample.stack)?);
         let thread = self.thread(sample.thread);
-        self.emit(thread, sample.time, What::Sample { g, id: Wide(sample.goroutine), stack });
+        self.turn_to(thread);
+        self.emit(sample.time, What::Sample { g, id: Wide(sample.goroutine), stack });
         Ok(())
     }
 
     /// Passes on an extension record. It never moves the clock, so our times stay those that Go finds.
     #[inline]
-    pub fn record(&mut self, thread: Option<LocalThread>, &(ticks, kind, mut args): &Record) {
+    pub fn record(&mut self, &(ticks, kind, mut args): &Record) {
         let g = if kind.names_goroutine() { self.g_ids.get(args[0]) } else { None };
         args[0] = g.map_or(args[0], |g| g.index() as u64);
         let what = What::Extension { kind, local: g.is_some(), args: args.map(Wide) };
-        self.out.push(Event { at: self.floor.max(self.clock.nanos(ticks)), thread, what });
+        let at = self.raise_floor().max(self.clock.nanos(ticks));
+        self.out.push(Event { at, thread: self.thread, what });
     }
 
     #[inline(always)]
-    fn context(&self, thread: Option<LocalThread>, kind: EventKind) -> Context {
-        Context {
-            kind,
-            thread,
-            bound: thread.map_or(Binding::default(), |thread| self.threads[thread]),
-        }
+    fn context(&self, kind: EventKind) -> Context {
+        Context { kind, thread: self.thread, bound: self.bound }
     }
 
     /// Checks one event, and sends it on unless it is early. If it is `ahead` of another thread's, so
@@ -146,13 +173,12 @@ impl<'a> Rules<'a> {
     #[inline(always)]
     pub fn apply(
         &mut self,
-        thread: Option<LocalThread>,
         ticks: u64,
         kind: EventKind,
         args: &mut Args,
         ahead: bool,
     ) -> Result<Step, OrderError> {
-        let context = self.context(thread, kind);
+        let context = self.context(kind);
         // Each arm sends its own event: one built first and copied after would stall the processor.
         match kind {
             EventKind::GoStart => {
@@ -162,21 +188,20 @@ impl<'a> Rules<'a> {
                 };
                 context.p()?;
                 context.require(context.bound.g.is_none(), "on a thread that has a goroutine")?;
-                self.threads[context.thread()?].g = Some(g);
-                self.emit(thread, ticks, What::GoStart { g });
+                self.bound.g = Some(g);
+                self.emit(ticks, What::GoStart { g });
             }
             EventKind::GoUnblock => {
                 let [id, seq, stack] = args.take()?;
                 let Some(g) = self.advance_g(id, seq, GoStatus::Waiting, GoStatus::Runnable) else {
                     return Ok(Step::Early);
                 };
-                self.emit(thread, ticks, What::GoUnblock { g, stack: self.ids.stack(stack)? });
+                self.emit(ticks, What::GoUnblock { g, stack: self.ids.stack(stack)? });
             }
             EventKind::GoBlock => {
                 let [reason, stack] = args.take()?;
                 self.leave(context, context.user()?, GoStatus::Running, GoStatus::Waiting)?;
                 self.emit(
-                    thread,
                     ticks,
                     What::GoBlock {
                         reason: self.ids.string(reason)?,
@@ -188,7 +213,6 @@ impl<'a> Rules<'a> {
                 let [reason, stack] = args.take()?;
                 self.leave(context, context.user()?, GoStatus::Running, GoStatus::Runnable)?;
                 self.emit(
-                    thread,
                     ticks,
                     What::GoStop {
                         reason: self.ids.string(reason)?,
@@ -199,7 +223,7 @@ impl<'a> Rules<'a> {
             EventKind::GoCreate => self.create(context, ticks, args.take()?, GoStatus::Runnable)?,
             EventKind::GoDestroy => {
                 self.destroy(context, context.user()?, GoStatus::Running)?;
-                self.emit(thread, ticks, What::GoDestroy);
+                self.emit(ticks, What::GoDestroy);
             }
             EventKind::GoSyscallBegin => {
                 let [seq, stack] = args.take()?;
@@ -207,7 +231,7 @@ impl<'a> Rules<'a> {
                 let p = &mut self.ps[context.p()?];
                 context.require(seq == p.seq.wrapping_add(1), "is out of its P's sequence")?;
                 *p = P { seq, status: ProcStatus::Syscall };
-                self.emit(thread, ticks, What::GoSyscallBegin { stack: self.ids.stack(stack)? });
+                self.emit(ticks, What::GoSyscallBegin { stack: self.ids.stack(stack)? });
             }
             EventKind::GoSyscallEnd => {
                 self.change(context, context.user()?, GoStatus::Syscall, GoStatus::Running)?;
@@ -215,12 +239,12 @@ impl<'a> Rules<'a> {
                 context
                     .require(p.status == ProcStatus::Syscall, "on a P that is not in a syscall")?;
                 p.status = ProcStatus::Running;
-                self.emit(thread, ticks, What::GoSyscallEnd);
+                self.emit(ticks, What::GoSyscallEnd);
             }
             EventKind::HeapAlloc => {
                 let [bytes] = args.take()?;
                 context.p()?;
-                self.emit(thread, ticks, What::HeapAlloc { bytes: Wide(bytes) });
+                self.emit(ticks, What::HeapAlloc { bytes: Wide(bytes) });
             }
             EventKind::UserRegionBegin | EventKind::UserRegionEnd => {
                 let [task, name, stack] = args.take()?;
@@ -229,9 +253,9 @@ impl<'a> Rules<'a> {
                 context.user()?;
                 match kind {
                     EventKind::UserRegionEnd => {
-                        self.emit(thread, ticks, What::UserRegionEnd { task, name })
+                        self.emit(ticks, What::UserRegionEnd { task, name })
                     }
-                    _ => self.emit(thread, ticks, What::UserRegionBegin { task, name, stack }),
+                    _ => self.emit(ticks, What::UserRegionBegin { task, name, stack }),
                 }
             }
             EventKind::UserLog => {
@@ -239,14 +263,13 @@ impl<'a> Rules<'a> {
                 let (key, value, stack) =
                     (self.ids.string(key)?, self.ids.string(value)?, self.ids.stack(stack)?);
                 context.user()?;
-                self.emit(thread, ticks, What::UserLog { task: Wide(task), key, value, stack });
+                self.emit(ticks, What::UserLog { task: Wide(task), key, value, stack });
             }
             EventKind::UserTaskBegin => {
                 let [task, parent, name, stack] = args.take()?;
                 let (name, stack) = (self.ids.string(name)?, self.ids.stack(stack)?);
                 context.user()?;
                 self.emit(
-                    thread,
                     ticks,
                     What::UserTaskBegin { task: Wide(task), parent: Wide(parent), name, stack },
                 );
@@ -255,7 +278,7 @@ impl<'a> Rules<'a> {
             _ => {
                 // A copy, so that the frequent events keep theirs in registers.
                 let mut rare = *args;
-                let step = self.apply_rare(thread, ticks, kind, &mut rare);
+                let step = self.apply_rare(ticks, kind, &mut rare);
                 *args = rare;
                 return step;
             }
@@ -308,7 +331,7 @@ impl<'a> Rules<'a> {
         from: GoStatus,
         to: GoStatus,
     ) -> Result<(), OrderError> {
-        self.threads[context.thread()?].g = None;
+        self.bound.g = None;
         self.change(context, g, from, to)
     }
 
@@ -331,19 +354,16 @@ impl<'a> Rules<'a> {
         let (start_stack, stack) = (self.ids.stack(start)?, self.ids.stack(stack)?);
         let g = context.need(self.add_g(id, status), "for a goroutine that exists")?;
         if status == GoStatus::Syscall {
+            context.thread()?;
             context.require(context.bound.g.is_none(), "on a thread that has a goroutine")?;
-            self.threads[context.thread()?].g = Some(g);
+            self.bound.g = Some(g);
         } else {
             context.p()?;
             let creator_runs =
                 context.bound.g.is_none_or(|creator| self.gs[creator].status == GoStatus::Running);
             context.require(creator_runs, "by a goroutine that is not running")?;
         }
-        self.emit(
-            context.thread,
-            ticks,
-            What::GoCreate { status, g, id: Wide(id), start_stack, stack },
-        );
+        self.emit(ticks, What::GoCreate { status, g, id: Wide(id), start_stack, stack });
         Ok(())
     }
 }

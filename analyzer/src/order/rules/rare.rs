@@ -4,18 +4,17 @@ use gmpscope_wire::{EventKind, GoStatus, MAX_ARGS, ProcStatus};
 
 use super::{Context, OrderError, P, Rules, Step};
 use crate::decode::Args;
-use crate::order::{LocalP, LocalThread, What, Wide};
+use crate::order::{LocalP, What, Wide};
 
 impl Rules<'_> {
     #[inline(never)]
     pub(super) fn apply_rare(
         &mut self,
-        thread: Option<LocalThread>,
         ticks: u64,
         kind: EventKind,
         args: &mut Args,
     ) -> Result<Step, OrderError> {
-        let (context, args) = (self.context(thread, kind), args.take_all(kind)?);
+        let (context, args) = (self.context(kind), args.take_all(kind)?);
         use EventKind as Kind;
         let [a, b, c, _] = args;
         let what = match context.kind {
@@ -42,7 +41,7 @@ impl Rules<'_> {
             _ => Some(self.annotation(context, args)?),
         };
         let Some(what) = what else { return Ok(Step::Early) };
-        self.emit(context.thread, ticks, what);
+        self.emit(ticks, what);
         Ok(Step::Applied)
     }
 
@@ -82,7 +81,7 @@ impl Rules<'_> {
 
     fn destroy_in_syscall(&mut self, context: Context) -> Result<What, OrderError> {
         self.destroy(context, context.g()?, GoStatus::Syscall)?;
-        if let Some(p) = self.threads[context.thread()?].p.take() {
+        if let Some(p) = self.bound.p.take() {
             context.require(
                 self.ps[p].status == ProcStatus::Syscall,
                 "on a P that is not in a syscall",
@@ -113,7 +112,7 @@ impl Rules<'_> {
         } else {
             self.leave(context, from, GoStatus::Running, GoStatus::Waiting)?;
         }
-        self.threads[context.thread()?].g = Some(g);
+        self.bound.g = Some(g);
         Ok(Some(What::GoSwitch { destroy, g }))
     }
 
@@ -135,7 +134,8 @@ impl Rules<'_> {
         else {
             return Ok(None);
         };
-        self.threads[context.thread()?].p = Some(p);
+        context.thread()?;
+        self.bound.p = Some(p);
         self.ps[p] = P { seq, status: ProcStatus::Running };
         Ok(Some(What::ProcStart { p }))
     }
@@ -147,7 +147,7 @@ impl Rules<'_> {
             "for a P that is not running",
         )?;
         *status = ProcStatus::Idle;
-        self.threads[context.thread()?].p = None;
+        self.bound.p = None;
         Ok(What::ProcStop)
     }
 
@@ -165,7 +165,7 @@ impl Rules<'_> {
         };
         context.thread()?;
         if self.ps[p].status == ProcStatus::Syscall {
-            let held = self.thread_ids.get(victim).and_then(|victim| self.threads[victim].p.take());
+            let held = self.thread_ids.get(victim).and_then(|victim| self.binding(victim).p.take());
             context.require(held == Some(p), "from a thread that does not have the P")?;
         }
         self.ps[p] = P { seq, status: ProcStatus::Idle };

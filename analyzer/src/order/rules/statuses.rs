@@ -62,7 +62,7 @@ impl Rules<'_> {
             What::GoStatus { status, g, id: Wide(id), stack }
         };
         if let Some(thread) = thread.filter(|_| bind) {
-            let held = &mut self.threads[thread];
+            let held = self.binding(thread);
             let is_free = held.g.is_none() || binding.g.is_none() || held.g == binding.g;
             context.require(is_free, "names a thread that has another goroutine")?;
             *held = Binding { p: binding.p.or(held.p), g: binding.g.or(held.g) };
