@@ -83,6 +83,12 @@ fn vectored_calls_gather_and_scatter() {
         let mut buffers = [IoSliceMut::new(&mut head), IoSliceMut::new(&mut tail)];
         assert_eq!(server.read_vectored(&mut buffers).await.unwrap(), 5);
         assert_eq!((&head, &tail), (b"abcd", b"e"));
+
+        let long = [IoSlice::new(&[1; 1000]), IoSlice::new(&[2; 1000])];
+        assert_eq!(client.write_vectored(&long).await.unwrap(), 2000);
+        let mut received = [0; 2000];
+        server.read_exact(&mut received).await.unwrap();
+        assert_eq!(received[..], [[1; 1000], [2; 1000]].concat());
     });
 }
 

@@ -7,6 +7,9 @@ use super::readiness::Direction;
 use super::source::{Outcome, Source};
 use crate::park::Site;
 
+/// Vectored writes of up to this many bytes are sent from one buffer.
+const GATHER_LIMIT: usize = 1024;
+
 /// A connected socket that carries bytes.
 pub(super) trait ByteSocket: mio::event::Source + AsFd + Sync {
     /// Whether a read that leaves room has emptied the socket, which saves the call that would
@@ -45,7 +48,15 @@ pub(super) trait ByteSocket: mio::event::Source + AsFd + Sync {
     }
 
     fn send_vectored(&self, buffers: &[IoSlice<'_>]) -> io::Result<Outcome<usize>> {
-        self.writer().write_vectored(buffers).map(Outcome::from)
+        // Copying a head and a short body costs less than the system's way with vectors.
+        let length = buffers.iter().fold(0_usize, |sum, buffer| sum.saturating_add(buffer.len()));
+        if length > GATHER_LIMIT {
+            return self.writer().write_vectored(buffers).map(Outcome::from);
+        }
+        let mut gathered = [0; GATHER_LIMIT];
+        let mut rest = &mut gathered[..];
+        buffers.iter().try_for_each(|buffer| rest.write_all(buffer))?;
+        self.send(&gathered[..length])
     }
 }
 

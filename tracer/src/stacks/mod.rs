@@ -4,6 +4,7 @@
 //! [`capture`] unwinds it and returns a number. [`frames`] turns that number into Go-style
 //! frames, off the hot path. Nothing here knows about events, buffers or generations.
 
+mod boxed;
 mod intern;
 mod names;
 mod remembered;

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::intern::{self, RawStack};
 use super::names::{entry_name, function_name, qualified};
-use super::{Frame, MAX_FRAMES, StackId};
+use super::{Frame, MAX_FRAMES, StackId, boxed};
 
 /// The longest string that Go's reader accepts.
 const MAX_STRING: usize = 1024;
@@ -91,7 +91,13 @@ impl Symbols {
     fn calls_of(&mut self, raw: &RawStack) -> Vec<Call> {
         let mut calls = Vec::new();
         for &address in &raw.addresses {
-            let resolved = self.resolve(address);
+            let resolved = match self.resolve(address) {
+                // The function behind a boxed future was not inlined after all.
+                [guess, generic] if guess.line == 0 && calls.last() == Some(guess) => {
+                    std::slice::from_ref(generic)
+                }
+                all => all,
+            };
             calls.extend(resolved.iter().filter(|call| !call.is_in(PLUMBING)));
             if resolved.iter().any(|call| call.is_in(&[THREAD_START])) {
                 break;
@@ -138,13 +144,21 @@ impl Symbols {
 
     fn resolve(&mut self, address: usize) -> &[Call] {
         if !self.calls.contains_key(&address) {
-            let mut calls = Vec::new();
+            let (mut calls, mut bare_symbol) = (Vec::new(), None);
             backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
-                let Some(name) = symbol.name() else { return };
+                let Some(name) = symbol.name().map(|name| format!("{name:#}")) else { return };
                 let file = symbol.filename().unwrap_or(Path::new(""));
-                let name = qualified(function_name(&format!("{name:#}")), file);
-                calls.push(self.call(&name, &file.to_string_lossy(), symbol.lineno().unwrap_or(0)));
+                let function = qualified(function_name(&name), file);
+                let line = symbol.lineno().unwrap_or(0);
+                calls.push(self.call(&function, &file.to_string_lossy(), line));
+                bare_symbol = (calls.len() == 1 && line == 0).then_some(name);
             });
+            // Not in the callback, from which `resolve` must not be entered again.
+            if let Some(inlined) =
+                bare_symbol.and_then(|name| boxed::inlined_function(address, &name))
+            {
+                calls.insert(0, self.call(&inlined, "", 0));
+            }
             if calls.is_empty() {
                 calls.push(self.call(NO_SYMBOL, "", 0));
             }

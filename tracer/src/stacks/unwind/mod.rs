@@ -17,6 +17,19 @@ cfg_select! {
     }
 }
 
+cfg_select! {
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)) => {
+        mod elf;
+        mod vtables;
+        pub(super) use vtables::destructors_of_future;
+    }
+    _ => {
+        pub(super) fn destructors_of_future(_: usize) -> Vec<usize> {
+            Vec::new()
+        }
+    }
+}
+
 /// Where a thread stands.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Registers {
