@@ -104,6 +104,8 @@ pub(crate) struct Local {
     pub goroutine: Option<Goroutine>,
     pub in_syscall: bool,
     pub spinning: bool,
+    /// Goes up as the M starts and ends a watch for timers and sockets: odd during one.
+    pub watches: u64,
     /// The only goroutine that this M runs.
     pub locked: Option<Goroutine>,
     /// Goroutine ids, taken from the runtime a few at a time.
@@ -121,6 +123,7 @@ impl Local {
             goroutine: None,
             in_syscall: false,
             spinning: false,
+            watches: 0,
             locked: None,
             ids: 0..0,
             counters,

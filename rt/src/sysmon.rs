@@ -194,7 +194,7 @@ impl Handle {
                 && shared.next_timer() == NEVER
                 && !shared.events.has_socket_waiters()
         };
-        quiet().then_some(())?;
+        (quiet() && shared.outlast_watch()).then_some(())?;
         shared.freeze(|locals| {
             let idle = quiet()
                 && !shared.work_is_queued()

@@ -210,7 +210,10 @@ impl Search<'_> {
         let (shared, ready) = (self.shared, &mut self.ready);
         let unattended = || shared.searchers.spinning() == 0 && shared.work_is_queued();
         if !unattended() {
-            if !shared.needs_a_watcher() || !self.local.outside(|| shared.watch(ready)) {
+            self.local.watches += 1;
+            let watched = shared.needs_a_watcher() && self.local.outside(|| shared.watch(ready));
+            self.local.watches += 1;
+            if !watched {
                 return false;
             }
             if shared.next_timer() != NEVER {

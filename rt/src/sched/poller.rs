@@ -127,6 +127,22 @@ impl Shared {
         true
     }
 
+    /// Sees the present watch out, and tells whether it ended in good time. A watcher may hold waiters
+    /// that their sockets no longer count; once its watch is over, it has woken them.
+    pub fn outlast_watch(&self) -> bool {
+        if self.events.network.get().is_none() {
+            return true;
+        }
+        let watches =
+            || self.freeze(|locals| locals.iter().map(|local| local.watches).collect::<Vec<_>>());
+        let before = watches();
+        self.events.interrupt();
+        (0..50).any(|_| {
+            std::thread::sleep(Duration::from_millis(1));
+            before.iter().zip(watches()).all(|(&before, now)| before % 2 == 0 || before != now)
+        })
+    }
+
     /// A P has a new earliest timer. Without a watcher, an M that `holds_proc` will see to it itself.
     pub fn timer_added(&self, when: u64, holds_proc: bool) {
         fence(SeqCst);
