@@ -103,8 +103,12 @@ impl<'a> Goroutines<'a> {
         Some(*self.enrolled.entry(drawn).get_or_insert_with(|| {
             let Drawn { function, is_system, .. } = self.plan.drawn[drawn];
             let function = function.map_or(UNKNOWN, |function| self.symbols.name(function));
-            let (group, name) =
-                if is_system { (RUNTIME, function) } else { (function, "goroutine") };
+            let (group, name) = match function.rsplit_once("::") {
+                _ if is_system => (RUNTIME, function),
+                // The UI shows only the start of a long path, which many functions share.
+                Some((_, last)) => (function, &*format!("{last}, goroutine")),
+                None => (function, "goroutine"),
+            };
             let thread = self.processors.roster.goroutine(canvas, group, name, id);
             let track = canvas.out.thread_track(&thread);
             self.owns.push(Own {
@@ -255,8 +259,9 @@ impl<'a> Goroutines<'a> {
         self.slots.take(g);
     }
 
-    pub fn finish(&mut self, canvas: &mut Canvas) {
-        self.processors.finish(canvas);
+    /// Returns the first CPU that is no P, if any was needed.
+    pub fn finish(&mut self, canvas: &mut Canvas) -> Option<usize> {
+        self.processors.finish(canvas)
     }
 }
 

@@ -107,10 +107,10 @@ pub fn export(
     };
     let world = trace.run(&scope, &mut drawing)?;
     let Drawing { mut canvas, mut goroutines, mut counters, scheduler, .. } = drawing;
-    goroutines.finish(&mut canvas);
+    let first_spare = goroutines.finish(&mut canvas);
     counters.finish(&mut canvas);
     let left_out = plan.left_out(scheduler.finish(&mut canvas, &world));
-    notices::draw(&mut canvas, &left_out, &findings, &world);
+    notices::draw(&mut canvas, &left_out, first_spare, &findings, &world);
     canvas.out.finish()?;
     Ok(Exported {
         start_ns: world.start,

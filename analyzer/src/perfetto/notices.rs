@@ -8,7 +8,7 @@ use crate::Damage;
 use crate::timeline::World;
 
 /// More would push the tracks off the screen.
-const MOST_FINDINGS: usize = 8;
+const MOST_FINDINGS: usize = 6;
 const LEGEND: [&str; 3] = [
     "CPU n is the program's P n. Each process is the goroutines of one function, and each thread a goroutine.",
     "A goroutine is dark green while it runs, light green while it waits for a P, and orange in a syscall. \
@@ -16,12 +16,20 @@ const LEGEND: [&str; 3] = [
     "Select a run on a CPU to see who woke it. W and S zoom; A and D pan.",
 ];
 
-pub fn draw(canvas: &mut Canvas, left_out: &[String], findings: &[Finding], world: &World) {
+pub fn draw(
+    canvas: &mut Canvas,
+    left_out: &[String],
+    first_spare: Option<usize>,
+    findings: &[Finding],
+    world: &World,
+) {
     let group = canvas.group(Group::Notices, None);
     let damage = Damage::combined(&world.damage).map(|damage| format!("Damaged input: {damage}"));
     let warnings = damage.iter().map(|line| ("damage", line.as_str()));
     let warnings = warnings.chain(left_out.iter().map(|line| ("left_out", line.as_str())));
-    banners(canvas, group, warnings.chain([("legend", LEGEND[0])]), world);
+    let spares = first_spare.map(|cpu| format!("CPUs from {cpu} up are no Ps: they show goroutines that ran without one, or on one that was not recorded."));
+    let legend = [LEGEND[0]].into_iter().chain(spares.as_deref()).map(|line| ("legend", line));
+    banners(canvas, group, warnings.chain(legend), world);
 
     draw_findings(canvas, findings, world);
 

@@ -194,8 +194,10 @@ impl Processors {
         pool.clear();
     }
 
-    pub fn finish(&mut self, canvas: &mut Canvas) {
+    /// Returns the first spare CPU, if any was needed.
+    pub fn finish(&mut self, canvas: &mut Canvas) -> Option<usize> {
         (0..self.cpus.len()).for_each(|cpu| self.drain(canvas, cpu));
+        (self.cpus.len() > self.procs).then_some(self.procs)
     }
 
     /// The thread that stands for a cohort on a CPU. A thread can be on only one at a time.

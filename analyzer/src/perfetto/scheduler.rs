@@ -3,11 +3,15 @@
 use super::canvas::{Canvas, Group};
 use super::format::{Arg, Arrow, Label, Table, Track};
 use super::plan::Plan;
+use crate::Nanos;
 use crate::analysis::preemptions::Stop;
 use crate::analysis::steals::Steal;
 use crate::dense::Dense;
 use crate::timeline::{GoId, Name, Proc, Slot, World};
 use crate::view::Cell;
+
+/// More goroutines than one steal takes.
+const RING: u64 = 256;
 
 /// An even sample of at most so many things, from a stream of unknown length.
 struct Sample<T> {
@@ -104,7 +108,9 @@ impl Scheduler {
         if victim.is_some() {
             let track = self.track(canvas, victim, world);
             let label = self.steal_label(canvas, false, Some(thief), world);
-            let at = steal.taken.unwrap_or(steal.since).min(steal.at);
+            // Marks in one nanosecond would pile up into a tall row, so those of a batch are spread.
+            let spread = Nanos((self.arrows - 1) % RING);
+            let at = (steal.taken.unwrap_or(steal.since) + spread).min(steal.at);
             canvas.out.mark(track, at.0, label, Some(Arrow::Tail(self.arrows)), &[]);
         }
         let track = self.track(canvas, Some(thief), world);

@@ -8,9 +8,11 @@ use crate::view::{StackProfile, StackSample};
 
 /// The most bytes of one flame graph.
 const MOST_BYTES: usize = 700_000;
-/// Before the graph. Its script keeps the zoom in the address, which such a frame may not change.
-const PRELUDE: &str = "<!doctype html><style>body{margin:0}svg{display:block}</style>\
-                       <script>history.replaceState=()=>{}</script>";
+const PRELUDE: &str = concat!(
+    "<!doctype html><style>body{margin:0}svg{display:block;width:100%}</style><script>",
+    include_str!("page/frame.js"),
+    "</script>"
+);
 
 /// Adds each profile that has anything in it, the first unfolded.
 pub fn write(html: &mut Html, profiles: &[StackProfile]) {
@@ -36,7 +38,7 @@ fn frame(profile: &StackProfile) -> Option<String> {
     let svg = String::from_utf8_lossy(&svg);
     let svg = &svg[svg.find("<svg")?..];
     let height: u32 = svg.split("height=\"").nth(1)?.split('"').next()?.parse().ok()?;
-    let document = [PRELUDE, svg].concat();
+    let document = [PRELUDE, &svg.replacen(r#" onload="init(evt)""#, "", 1)].concat();
     // Apostrophes are rare in it, so they make the cheaper delimiter.
     let (document, title) =
         (html_escape::encode_single_quoted_attribute(&document), Escaped(profile.title));

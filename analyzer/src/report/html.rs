@@ -94,12 +94,14 @@ impl Html {
             .collect();
         let kind = if largest.is_some() { " class=matrix" } else { "" };
         write!(self, "<div class=table><table{kind}><thead><tr>");
-        for (name, class) in table.columns.iter().zip(&classes) {
-            write!(
-                self,
-                "<th scope=col{class}>{}</th>",
-                Escaped(if name.is_empty() { "what" } else { name })
-            );
+        for (column, (name, class)) in table.columns.iter().zip(&classes).enumerate() {
+            // A column needs a name to be sorted by.
+            let name = match (name.as_str(), column) {
+                ("", 0) => "what",
+                ("", _) => "note",
+                (name, _) => name,
+            };
+            write!(self, "<th scope=col{class}>{}</th>", Escaped(name));
         }
         writeln!(self, "</tr></thead><tbody>");
         for row in &table.rows {

@@ -72,7 +72,7 @@ impl Report {
 
     /// Adds all that a trace shows.
     pub fn with_trace(mut self, trace: &Trace, scope: &Scope) -> Result<Self, Error> {
-        // Each view has the pass that its command makes, so that their figures agree.
+        // The summary has a pass of its own: a stricter order could move its findings from the command's.
         let mut summary = Summary::default();
         let world = trace.run(scope, &mut summary)?;
         let summary = summary.finish(&world);

@@ -43,8 +43,12 @@ pub fn all(report: &Report) -> Vec<Section<'_>> {
         section("summary", "Findings", |html, rows| findings(html, &summary.findings, rows)),
         section("schedtrace", "Load", |html, _| load_charts(html, load)),
         section("why", "Stalls and culprits", |html, rows| {
-            html.page(&why.page(rows));
+            let blocks = why.page(rows).blocks;
+            let verdict =
+                blocks.iter().take_while(|block| !matches!(block, Block::Heading(_))).count();
+            blocks[..verdict].iter().for_each(|block| html.block(block));
             stalls::write(html, &why.stalls[..why.stalls.len().min(rows)]);
+            blocks[verdict..].iter().for_each(|block| html.block(block));
         }),
         section("latency", "Latency", |html, rows| histograms(html, latency, rows)),
         section("steals", "Steals", |html, rows| {

@@ -68,8 +68,10 @@ fn lane(html: &mut Html, lane: &Lane, start: Nanos, end: Nanos) {
             r#"<span class={state} style="left:{left:.2}%;width:{width:.2}%" title="{words}">"#
         );
         // Narrower spans would show only a few letters.
-        if width >= 8.0 {
+        if width >= 25.0 {
             write!(html, "{words}");
+        } else if width >= 8.0 {
+            write!(html, "{}", Escaped(span.reason.as_deref().unwrap_or(state)));
         }
         write!(html, "</span>");
     }

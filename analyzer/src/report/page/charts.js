@@ -34,12 +34,18 @@
   const colour = (name, index) => getComputedStyle(root).getPropertyValue(`--${name}`) || PALETTE[index % PALETTE.length];
 
   /**
-   * The values to draw: running sums if the series are stacked.
+   * The values to draw: running sums if the series are stacked, and no bar too short to see.
    * @param {Chart} chart
    * @returns {(number | null)[][]}
    */
   const heights = (chart) => {
-    if (chart.shape !== 'stacked') return chart.series.map(({ values }) => values);
+    if (chart.shape === 'lines') return chart.series.map(({ values }) => values);
+    if (chart.shape === 'bars') {
+      return chart.series.map(({ values }) => {
+        const least = Math.max(...values.map(Number)) / 75;
+        return values.map((value) => value && Math.max(value, least));
+      });
+    }
     const sums = chart.seconds.map(() => 0);
     return chart.series.map(({ values }) => values.map((value, i) => (value === null ? null : (sums[i] += value))));
   };
@@ -71,7 +77,7 @@
     return {
       width,
       height: HEIGHT,
-      padding: [10, 20, 0, 0],
+      padding: [10, 30, 0, 0],
       cursor: { y: false, points: { show: false }, drag: { x: !bars, y: false } },
       hooks: bars ? {} : { setScale: [zoomTogether] },
       scales: {
@@ -79,12 +85,12 @@
         y: { range: (_plot, _min, max) => [0, chart.ceiling ?? (max * 1.05 || 1)] },
       },
       axes: [
-        { ...axis, size: 30, space: 70, values: (_plot, xs) => xs.map(place), ...(bars && { incrs: [1, 2, 3, 4, 5, 10, 20, 50] }) },
+        { ...axis, size: 30, space: bars ? 105 : 70, values: (_plot, xs) => xs.map(place), ...(bars && { incrs: [1, 2, 3, 4, 5, 10, 20, 50] }) },
         { ...axis, size: 52, values: (_plot, ys) => ys.map((y) => compact.format(y)) },
       ],
       bands: stacked ? chart.series.slice(1).map((_, i) => ({ series: [i + 2, i + 1] })) : [],
       series: [
-        { label: bars ? 'from' : 'at', value: (_plot, x) => (x === null ? '' : place(x)) },
+        { label: bars ? 'bar' : 'at', value: (_plot, x) => (x === null ? '' : place(x)) },
         ...chart.series.map(({ name, values }, index) => /** @type {uPlot.Series} */ ({
           label: name,
           stroke: colour(name, index),

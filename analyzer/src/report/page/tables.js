@@ -72,5 +72,5 @@
     show();
   };
 
-  document.querySelectorAll('table').forEach(enhance);
+  document.querySelectorAll('table:not(.u-legend)').forEach((table) => enhance(/** @type {HTMLTableElement} */ (table)));
 }
