@@ -26,7 +26,7 @@ async fn a_known_leak_can_be_allowed() {
 }
 
 #[gmpscope_rt::test]
-#[should_panic(expected = "tests/attributes.rs:35")]
+#[should_panic(expected = "tests/attributes.rs:34")]
 async fn a_deadlock_is_located() {
     let lock = Mutex::new(());
     // The expected line is that of the second call.
