@@ -192,7 +192,7 @@ unsafe impl GlobalAlloc for Counting {
 
 #[test]
 fn changed_bytes_cause_no_panic_no_hang_and_no_gigabyte() {
-    const CASES: u64 = 240;
+    const CASES: u64 = 700;
     let (started, cases) = mpsc::channel();
     let worker = std::thread::spawn(move || {
         let schedules = [1, 2, 3].map(|seed| Schedule::generate(seed, 40));
@@ -213,7 +213,7 @@ fn changed_bytes_cause_no_panic_no_hang_and_no_gigabyte() {
                     _ => bytes[at] = random.u8(..),
                 }
             }
-            exercise::trace(&bytes);
+            exercise::trace_with(&bytes, seed as usize);
         }
     });
     let mut last = None;

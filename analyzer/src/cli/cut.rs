@@ -72,7 +72,8 @@ impl Command {
                 error => error.into(),
             })
         })?;
-        if self.output == Path::new("-") {
+        // The trace itself may have gone to standard output.
+        if self.output == Path::new("-") || !self.output.is_file() {
             output::warn_of(&cut.damage);
         } else {
             let written = Written { output: self.output.display().to_string(), cut: &cut };

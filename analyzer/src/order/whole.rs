@@ -46,7 +46,11 @@ impl Unit for WholeUnit {
             return Err(damage);
         }
         damage.reason = format!("the trace is corrupt ({})", damage.reason);
-        let reached = out.latest().max(generation.start);
+        // No thread has run further ahead than this, so no event is sent twice.
+        let reached = match out.latest() {
+            Nanos::ZERO => generation.start,
+            latest => latest + out.order().slack(),
+        };
         if let Ok(rest) = SalvageUnit::resuming(generation.clone(), reached)
             && rest.salvaged().events > 0
             && rest.order(out).is_ok()

@@ -60,27 +60,14 @@ impl Rendered {
         self.show(&leaks::judge(vec![bundle], &leaks::Options::default()), &[]);
     }
 
-    fn window(&mut self, trace: &Trace, scope: &Scope, choice: usize) -> Option<Nanos> {
+    fn timelines(&mut self, trace: &Trace, scope: &Scope, choice: usize) -> Option<()> {
         let mut lines = Vec::new();
         let stream = Events::new(true, |row| events::write_line(&mut lines, row));
-        let timelines = (
-            Each::default(),
-            ByFunction::default(),
-            GoroutineSpans::new(None, 50),
-            LaneSpans::new(Lane::Proc(0), 50),
-        );
-        let scheduler =
-            (Steals::default(), Preemptions::default(), Profile::new(KINDS[choice % KINDS.len()]));
-        let mut all = (
-            stream,
-            timelines,
-            scheduler,
-            Gate::new(vec!["warning".parse().unwrap()]),
-            Leaks::default(),
-        );
+        let spans = (GoroutineSpans::new(None, 50), LaneSpans::new(Lane::Proc(0), 50));
+        let profile = Profile::new(KINDS[choice % KINDS.len()]);
+        let mut all = (stream, Each::default(), ByFunction::default(), spans, profile);
         let world = trace.run(scope, &mut all).ok()?;
-        let (stream, (each, functions, spans, lane), (steals, preemptions, profile), gate, leaks) =
-            all;
+        let (stream, each, functions, (spans, lane), profile) = all;
         stream.finish().unwrap();
         assert_is_safe_on_a_terminal(&lines);
         self.0.append(&mut lines);
@@ -88,28 +75,37 @@ impl Rendered {
         self.show(&functions.finish(&world), &[]);
         self.show(&spans.finish(&world), &[]);
         self.show(&lane.finish(&world), &[]);
-        self.show(&steals.finish(&world), &[]);
-        self.show(&preemptions.finish(&world), &[]);
-        self.show(&gate.finish(&world).summary, &[]);
         self.draw(&profile.finish(&world), &world.damage);
-        self.judge(vec![leaks.census(&world, "trace")]);
-        Some(world.now)
+        Some(())
     }
 
     fn statistics(&mut self, trace: &Trace, scope: &Scope, choice: usize) -> Option<()> {
         let requests = (Tasks::new(Filter::default()), Regions::new(Filter::default()));
-        let lines = Schedtrace::new(None, choice.is_multiple_of(2));
-        let mut all = (Latency::default(), Gc::default(), requests, lines);
+        let scheduler = (
+            Steals::default(),
+            Preemptions::default(),
+            Schedtrace::new(None, choice.is_multiple_of(2)),
+        );
+        let mut all = (Latency::default(), Gc::default(), requests, scheduler);
         let world = trace.run(scope, &mut all).ok()?;
-        let (latency, gc, (tasks, regions), lines) = all;
+        let (latency, gc, (tasks, regions), (steals, preemptions, lines)) = all;
         self.show(&latency.finish(&world), &[]);
         self.show(&gc.finish(&world), &[]);
         self.show(&tasks.finish(&world), &[]);
         self.show(&regions.finish(&world), &[]);
-        lines.finish(&world).iter().for_each(|view| self.show(view, &[]));
-        // Alone, a summary asks for less order than the rest.
-        let mut measures = Measures::default();
-        let world = trace.run(scope, &mut measures).ok()?;
+        self.show(&steals.finish(&world), &[]);
+        self.show(&preemptions.finish(&world), &[]);
+        self.show(&lines.finish(&world).ok()?, &[]);
+        Some(())
+    }
+
+    fn verdicts(&mut self, trace: &Trace, scope: &Scope) -> Option<()> {
+        let gate = Gate::new(vec!["warning".parse().unwrap()]);
+        let mut all = (gate, Leaks::default(), Measures::default());
+        let world = trace.run(scope, &mut all).ok()?;
+        let (gate, leaks, measures) = all;
+        self.show(&gate.finish(&world).summary, &[]);
+        self.judge(vec![leaks.census(&world, "trace")]);
         let figures = measures.finish(&world);
         self.show(&Diff::between(&figures, &figures), &[]);
         Some(())
@@ -130,53 +126,63 @@ fn assert_is_safe_on_a_terminal(bytes: &[u8]) {
     );
 }
 
-/// Every view of a trace, and of a part of it. Its length picks among the variants of a view.
-pub fn render_all(trace: &Trace) -> Vec<u8> {
-    let (mut out, choice) = (Rendered::default(), trace.bytes as usize);
-    let Some(end) = out.window(trace, &Scope::everything(), choice) else { return out.0 };
-    let part = Scope {
-        from: Some(Nanos(end.0 / 3)),
-        to: Some(Nanos(end.0 / 3 * 2 + 1)),
-        ..Scope::default()
-    };
+/// The views fall into this many groups.
+const GROUPS: usize = 7;
+
+/// One group of views, of the whole trace or of a part. `choice` picks the group and its variants.
+fn render(trace: &Trace, choice: usize) -> Option<Vec<u8>> {
+    let (mut out, group, choice) = (Rendered::default(), choice % GROUPS, choice / GROUPS);
+    let end = trace.run(&Scope::default(), &mut ()).ok()?.now.0;
+    let part =
+        Scope { from: Some(Nanos(end / 3)), to: Some(Nanos(end / 3 * 2 + 1)), ..Scope::default() };
     let selection =
-        Selection { matching: Some("^main".parse().unwrap()), task: None, region: None };
-    let scope = match choice % 3 {
-        0 => selection.narrow(trace, part.clone()).unwrap_or(part),
-        1 => part,
-        _ => Scope::default(),
+        || Selection { matching: Some("^main".parse().unwrap()), task: None, region: None };
+    let scope = match choice % 5 {
+        0 | 1 => Scope::everything(),
+        2 => Scope::default(),
+        3 => part,
+        _ => selection().narrow(trace, Scope::default()).ok()?,
     };
-    if scope.from.is_some() {
-        out.window(trace, &scope, choice / 3);
+    match group {
+        0 => out.timelines(trace, &scope, choice)?,
+        1 => out.statistics(trace, &scope, choice)?,
+        2 => out.verdicts(trace, &scope)?,
+        3 => {
+            let foci = [
+                Focus::Stalls,
+                Focus::Goroutine(GoId::new(1)),
+                Focus::Requests,
+                Focus::Region("store".into()),
+            ];
+            let options =
+                why::Options { scope, focus: foci[choice % 4].clone(), slower_than: None };
+            out.show(&why::explain(trace, &options).ok()?, &[]);
+        }
+        4 => _ = perfetto::export(trace, &scope, perfetto::Limits::default(), &mut out.0).ok()?,
+        5 => _ = cut::cut(trace, scope.from, scope.to, &mut out.0).ok()?,
+        _ => {
+            let report =
+                Report::new("title".into(), leaks::judge(Vec::new(), &leaks::Options::default()));
+            report.with_trace(trace, &scope).ok()?.write(&mut out.0).unwrap();
+        }
     }
-    out.statistics(trace, &scope, choice / 5);
-    let focus = [
-        Focus::Stalls,
-        Focus::Goroutine(GoId::new(1)),
-        Focus::Requests,
-        Focus::Region("store".into()),
-    ];
-    let options =
-        why::Options { scope: scope.clone(), focus: focus[choice % 4].clone(), slower_than: None };
-    why::explain(trace, &options).iter().for_each(|view| out.show(view, &[]));
-    // It repeats most of the passes above, so only some inputs go through it.
-    if choice.is_multiple_of(7) {
-        let report =
-            Report::new("title".into(), leaks::judge(Vec::new(), &leaks::Options::default()));
-        report
-            .with_trace(trace, &scope)
-            .iter()
-            .for_each(|report| report.write(&mut out.0).unwrap());
-    }
-    _ = perfetto::export(trace, &scope, perfetto::Limits::default(), &mut out.0);
-    _ = cut::cut(trace, scope.from, scope.to, &mut out.0);
-    out.0
+    Some(out.0)
 }
 
-/// Opens bytes as a trace, and renders what there is.
+/// Every group of views of a whole trace.
+pub fn render_all(trace: &Trace) -> Vec<u8> {
+    (0..GROUPS).flat_map(|group| render(trace, group).unwrap()).collect()
+}
+
+/// Opens bytes as a trace, and renders the group of views that their length picks.
 pub fn trace(bytes: &[u8]) {
+    trace_with(bytes, bytes.len());
+}
+
+/// Opens bytes as a trace, and renders the group of views that `choice` picks.
+pub fn trace_with(bytes: &[u8], choice: usize) {
     match Trace::open(Input::from_bytes(bytes.into())) {
-        Ok(trace) => drop(render_all(&trace)),
+        Ok(trace) => drop(render(&trace, choice)),
         Err(error) => assert_is_safe_on_a_terminal(error.to_string().as_bytes()),
     }
 }
