@@ -190,10 +190,19 @@ fn shutdown_leaves_a_stuck_call_behind_and_drops_it_later() {
 
 #[test]
 fn a_waker_may_outlive_its_runtime() {
-    let waker = runtime(1).block_on(poll_fn(|cx| Poll::Ready(cx.waker().clone())));
+    let (runtime, (wakers, inbox)) = (runtime(1), mpsc::channel());
+    let parked = runtime.go(poll_fn(move |cx| {
+        wakers.send(cx.waker().clone()).unwrap();
+        Poll::<()>::Pending
+    }));
+    let waker = inbox.recv().unwrap();
+    drop(runtime);
+    assert!(wait_on_this_thread(parked).unwrap_err().is_cancelled());
     waker.wake_by_ref();
-    waker.clone().wake();
+    let clone = waker.clone();
     drop(waker);
+    clone.wake();
+    assert!(inbox.try_recv().is_err(), "it was polled after shutdown");
 }
 
 #[test]

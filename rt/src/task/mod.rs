@@ -50,8 +50,8 @@ pub(crate) fn go_as<Name: ?Sized, F>(future: F, site: Site) -> JoinHandle<F::Out
 where
     F: Future<Output: Send> + Send + 'static,
 {
-    // SAFETY: the future borrows nothing.
     let spawned = Thread::with(|thread| {
+        // SAFETY: the future borrows nothing.
         Some(unsafe { spawn_unchecked::<Name, F>(&thread?.shared, future, site) })
     });
     spawned
