@@ -91,7 +91,7 @@ fn an_await_chain_ends_at_the_goroutines_function() {
     let id = execute();
     let short: Vec<_> = functions(id).iter().filter_map(|name| name.rsplit("::").next()).collect();
     assert_eq!(short, ["query", "worker"]);
-    assert!(stacks::frames(id)[0].file.ends_with("stacks.rs"));
+    assert_eq!(stacks::frames(id)[0].file, file!());
 }
 
 #[test]

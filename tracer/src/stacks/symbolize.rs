@@ -14,6 +14,8 @@ const MAX_STRING: usize = 1024;
 /// Go's tools ignore PC 0, and look for callers at PC - 1.
 const FIRST_PC: u64 = 0x1000;
 const PC_STEP: u64 = 0x10;
+/// How far below a call its `.await` is taken to stand.
+const AWAIT_LINES: u32 = 3;
 const NO_SYMBOL: &str = "[no symbol]";
 
 /// Functions that only pass a call on, or start a thread.
@@ -120,6 +122,7 @@ impl Symbols {
         {
             calls.push(entry);
         }
+        shorten_paths(&mut calls, raw.at.into_iter().chain(raw.entry.map(|e| e.spawned_at)));
         if let Some(at) = raw.at {
             // A wait on a foreign future has no location of its own, and borrows the spawn's.
             let is_borrowed = raw.entry.is_some_and(|entry| entry.spawned_at == at);
@@ -137,7 +140,10 @@ impl Symbols {
         }
         let innermost = calls.iter().position(Call::is_users).unwrap_or(calls.len() - 1);
         let call = &mut calls[innermost];
-        if call.line == 0 {
+        // One wait must have one line, though rustfmt puts `.await` below the call that it follows.
+        let is_same_wait =
+            call.file == at.file() && call.line.wrapping_sub(at.line()) <= AWAIT_LINES;
+        if call.line == 0 || is_same_wait {
             *call = self.call(call.function, at.file(), at.line());
         }
     }
@@ -184,6 +190,21 @@ impl Symbols {
         let next = FIRST_PC + PC_STEP * self.pcs.len() as u64;
         let pc = *self.pcs.entry(call).or_insert(next);
         Frame { pc, function: call.function, file: call.file, line: call.line }
+    }
+}
+
+/// Debug information has absolute paths where locations have them from the workspace's root. This
+/// makes them agree, so that a site is the same whether or not its stack could be unwound.
+fn shorten_paths(
+    calls: &mut [Call],
+    mut locations: impl Iterator<Item = &'static Location<'static>>,
+) {
+    let root = locations.find_map(|at| {
+        let mut roots = calls.iter().filter_map(|call| call.file.strip_suffix(at.file()));
+        roots.rfind(|root| root.ends_with('/'))
+    });
+    for call in calls {
+        call.file = root.and_then(|root| call.file.strip_prefix(root)).unwrap_or(call.file);
     }
 }
 
