@@ -45,7 +45,7 @@ impl CpuTimer {
 
         // A random start, or threads that use less than a period would never be sampled.
         let period = PERIOD.subsec_nanos();
-        let first = 1 + crate::park::random() as u32 % period;
+        let first = 1 + crate::park::random() % period;
         let nanos = |nanos: u32| libc::timespec { tv_sec: 0, tv_nsec: nanos.into() };
         let times = libc::itimerspec { it_interval: nanos(period), it_value: nanos(first) };
         // SAFETY: the timer exists, and the old setting need not be returned.
