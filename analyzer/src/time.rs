@@ -83,7 +83,7 @@ impl fmt::Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (scale, unit) = match self.0 {
             0 => return f.pad("0"),
-            ..1_000 => return f.pad(&format!("{} ns", self.0)),
+            1..1_000 => return f.pad(&format!("{} ns", self.0)),
             1_000..999_500 => (1e3, "µs"),
             999_500..999_500_000 => (1e6, "ms"),
             _ => (1e9, "s"),

@@ -58,6 +58,13 @@ fn scheduling_delay_goes_to_the_stack_that_made_it_runnable() {
 }
 
 #[test]
+fn only_the_wait_for_a_first_run_is_marked_as_one() {
+    let samples = profile(EVENTS, Kind::Sched).samples;
+    let marks: Vec<_> = samples.iter().map(|sample| (sample.value(), sample.first_run)).collect();
+    assert_eq!(marks, [(20, true), (15, false)]);
+}
+
+#[test]
 fn waits_are_split_by_reason_and_one_that_never_ends_is_kept() {
     check(
         Kind::Sync,

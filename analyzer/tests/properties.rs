@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use gmpscope::analysis::goroutines::{Each, SortKey};
+use gmpscope::analysis::goroutines::Each;
 use gmpscope::{Damage, Error, Input, Nanos, Scope, Trace};
 use gmpscope_fixtures::{Schedule, Totals};
 
@@ -21,7 +21,7 @@ fn open(bytes: &[u8]) -> Result<Trace, Error> {
 fn totals(trace: &Trace, to: Option<u64>) -> (BTreeMap<u64, Totals>, Vec<Damage>) {
     let mut each = Each::default();
     let world = trace.run(&Scope { to: to.map(Nanos), ..Scope::everything() }, &mut each).unwrap();
-    let view = serde_json::to_value(each.finish(&world, SortKey::default())).unwrap();
+    let view = serde_json::to_value(each.finish(&world)).unwrap();
     let rows = view["goroutines"].as_array().unwrap().iter().map(|row| {
         let number = |key| row[key].as_u64().unwrap();
         let times = ["running_ns", "runnable_ns", "waiting_ns", "syscall_ns"].map(number);

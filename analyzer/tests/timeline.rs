@@ -249,9 +249,9 @@ fn running_times(selection: Selection) -> Vec<(u64, u64)> {
          60 M1 UserTaskEnd task=7
          90 M1 GoDestroy",
     );
-    let mut each = Each::default();
+    let mut each = Each::new(SortKey::Count, usize::MAX);
     let world = trace.run(&selection.narrow(&trace, Scope::default()).unwrap(), &mut each).unwrap();
-    let rows = each.finish(&world, SortKey::Count).goroutines;
+    let rows = each.finish(&world).goroutines;
     rows.iter().map(|row| (row.id.get(), row.times.running_ns.0)).collect()
 }
 
@@ -267,4 +267,17 @@ fn selections_keep_only_the_time_that_they_name() {
             [(1, 30), (2, 20)]
         );
     }
+}
+
+#[test]
+fn the_first_rows_are_the_same_when_only_they_are_kept() {
+    let lives = (2..40).map(|g| format!("{g}00 M1 GoCreate g={g} stack=main.main\n"));
+    let trace = open(&lives.collect::<String>());
+    let rows = |most| {
+        let mut each = Each::new(SortKey::Runnable, most);
+        let world = trace.run(&Scope::default(), &mut each).unwrap();
+        let view = each.finish(&world);
+        (view.total, view.goroutines.iter().take(3).map(|row| row.id.get()).collect::<Vec<_>>())
+    };
+    assert_eq!([rows(3), rows(usize::MAX)], [(39, vec![2, 3, 4]), (39, vec![2, 3, 4])]);
 }

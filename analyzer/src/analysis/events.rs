@@ -2,10 +2,10 @@
 
 use std::io;
 
+use super::stacks::Stacks;
 use crate::Nanos;
-use crate::dense::Dense;
 use crate::timeline::{
-    Activity, ActivityKind, Analysis, Cause, Fact, Frame, GoId, Name, Note, Proc, ProcState,
+    Activity, ActivityKind, Analysis, Cause, Fact, GoId, Name, Note, Proc, ProcState,
     ProcTransition, Sched, Slot, StackId, State, Thread, Transition, World,
 };
 use crate::view::{Detail, EventRow};
@@ -14,7 +14,7 @@ use crate::view::{Detail, EventRow};
 pub struct Events<W> {
     write: W,
     with_stacks: bool,
-    stacks: Dense<StackId, Option<(Option<Frame>, Vec<Frame>)>>,
+    stacks: Stacks,
     outcome: io::Result<()>,
 }
 
@@ -35,7 +35,7 @@ macro_rules! details {
 impl<W: FnMut(&EventRow) -> io::Result<()>> Events<W> {
     /// `with_stacks` gives whole stacks as well as their sites.
     pub fn new(with_stacks: bool, write: W) -> Self {
-        Self { write, with_stacks, stacks: Dense::default(), outcome: Ok(()) }
+        Self { write, with_stacks, stacks: Stacks::default(), outcome: Ok(()) }
     }
 
     /// The first failure to write.
@@ -55,13 +55,7 @@ impl<W: FnMut(&EventRow) -> io::Result<()>> Events<W> {
         if !is_shown || self.outcome.is_err() {
             return;
         }
-        let describe = || {
-            (
-                world.symbols.site(stack).cloned(),
-                world.symbols.stack(stack.filter(|_| self.with_stacks)),
-            )
-        };
-        let described = stack.map(|stack| &*self.stacks.entry(stack).get_or_insert_with(describe));
+        let shown = self.stacks.get(stack, &world.symbols);
         self.outcome = (self.write)(&EventRow {
             at,
             event,
@@ -69,8 +63,8 @@ impl<W: FnMut(&EventRow) -> io::Result<()>> Events<W> {
             p: proc.map(|p| world.proc(p).id),
             goroutine: g.map(|g| world.goroutine(g).id),
             details,
-            site: described.and_then(|(site, _)| site.as_ref()),
-            stack: described.map_or(&[], |(_, frames)| frames),
+            site: shown.site.as_ref(),
+            stack: if self.with_stacks { &shown.frames } else { &[] },
         });
     }
 

@@ -1,10 +1,12 @@
 //! Time in each state and wait reason, for each goroutine or by function.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use smallvec::SmallVec;
 
+use super::top::Top;
 use crate::dense::Dense;
 use crate::timeline::{
     Analysis, Cause, GoId, Name, Order, Reason, Slot, State, Text, Transition, World,
@@ -229,11 +231,27 @@ impl Functions {
     }
 }
 
-/// Totals for each goroutine. Its memory follows the number of goroutines.
-#[derive(Default)]
+/// Totals for each goroutine. Its memory follows the rows kept: by default, all.
 pub struct Each {
     ledger: Ledger,
-    ended: Vec<(GoId, Option<Name>, State, Totals)>,
+    key: SortKey,
+    created: Top<Ended>,
+    /// Those that no goroutine created are few, and include the callbacks from C, which reuse their ids.
+    uncreated: BTreeMap<GoId, Ended>,
+    count: usize,
+}
+
+struct Ended {
+    id: GoId,
+    function: Option<Name>,
+    state: State,
+    totals: Totals,
+}
+
+impl Default for Each {
+    fn default() -> Self {
+        Self::new(SortKey::default(), usize::MAX)
+    }
 }
 
 /// One goroutine.
@@ -257,6 +275,8 @@ pub struct GoroutineRow {
 pub struct Goroutines {
     /// The length of the trace or window.
     pub duration_ns: Nanos,
+    /// How many goroutines there are, kept or not.
+    pub total: usize,
     /// One row for each goroutine.
     pub goroutines: Vec<GoroutineRow>,
 }
@@ -274,23 +294,40 @@ impl Analysis for Each {
     fn retire(&mut self, g: Slot, world: &World) {
         let (totals, goroutine) = (self.ledger.0.take(g), world.goroutine(g));
         if world.shows(g) {
-            self.ended.push((goroutine.id, goroutine.function, goroutine.span.state, totals));
+            let (id, function, state) = (goroutine.id, goroutine.function, goroutine.span.state);
+            if goroutine.creator.is_some() || goroutine.creation_stack.is_some() {
+                self.count += 1;
+                let Reverse(rank) = self.key.figure(&totals.times(), u64::MAX - id.get());
+                self.created.offer(rank, || Ended { id, function, state, totals });
+            } else {
+                let known = self.uncreated.entry(id).or_insert(Ended {
+                    id,
+                    function,
+                    state,
+                    totals: Totals::default(),
+                });
+                (known.function, known.state) = (known.function.or(function), state);
+                known.totals.add(&totals);
+            }
         }
     }
 }
 
 impl Each {
-    /// The rows, in the order of `key`.
-    pub fn finish(mut self, world: &World, key: SortKey) -> Goroutines {
-        self.ended.sort_by_key(|&(id, ..)| id);
-        self.ended.dedup_by(|later, earlier| {
-            if later.0 == earlier.0 {
-                (earlier.1, earlier.2) = (earlier.1.or(later.1), later.2);
-                earlier.3.add(&later.3);
-            }
-            later.0 == earlier.0
-        });
-        let rows = self.ended.into_iter().map(|(id, name, state, totals)| {
+    /// Keeps at least the first `most` rows in the order of `key`.
+    pub fn new(key: SortKey, most: usize) -> Self {
+        // Names have no rank until all are known.
+        let created = Top::new(if matches!(key, SortKey::Function) { usize::MAX } else { most });
+        Self { ledger: Ledger::default(), key, created, uncreated: BTreeMap::new(), count: 0 }
+    }
+
+    /// The rows, in order.
+    pub fn finish(self, world: &World) -> Goroutines {
+        let (key, total) = (self.key, self.count + self.uncreated.len());
+        let mut ended = self.created.into_sorted();
+        ended.extend(self.uncreated.into_values());
+        ended.sort_by_key(|ended| ended.id);
+        let rows = ended.into_iter().map(|Ended { id, function: name, state, totals }| {
             let ((times, waits), end_state) =
                 (totals.split(world), Some(state).filter(|&state| state != State::Unknown));
             GoroutineRow { id, function: world.symbols.text(name), times, end_state, waits }
@@ -300,7 +337,7 @@ impl Each {
             SortKey::Function => goroutines.sort_by(|a, b| a.function.cmp(&b.function)),
             _ => goroutines.sort_by_cached_key(|row| key.figure(&row.times, 0)),
         }
-        Goroutines { duration_ns: world.duration(), goroutines }
+        Goroutines { duration_ns: world.duration(), total, goroutines }
     }
 }
 
@@ -352,10 +389,11 @@ impl View for Functions {
 impl View for Goroutines {
     fn page(&self, rows: usize) -> Page {
         let columns = ["id", "function", "at the end"].into_iter().chain(TIME_COLUMNS);
-        let table = Table::new(columns, &self.goroutines, rows, |row| {
+        let mut table = Table::new(columns, &self.goroutines, rows, |row| {
             let own = cells![row.id, row.function.as_ref(), row.end_state.map(State::label)];
             [&own[..], &time_cells(&row.times, &row.waits)].concat()
         });
+        table.left_out = self.total - table.rows.len();
         page_of(table, self.goroutines.iter().take(rows).flat_map(|row| &row.waits))
     }
 }

@@ -21,6 +21,7 @@ pub mod schedtrace;
 pub mod select;
 pub mod snapshot;
 pub mod spans;
+mod stacks;
 pub mod steals;
 pub mod summary;
 pub mod tables;

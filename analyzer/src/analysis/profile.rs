@@ -64,6 +64,7 @@ struct Sum {
     stack: Option<StackId>,
     top: Top,
     unfinished: bool,
+    first_run: bool,
     count: u64,
     time: Nanos,
 }
@@ -74,7 +75,7 @@ struct Sums(SmallVec<[Sum; 1]>);
 impl Sums {
     #[inline(always)]
     fn add(&mut self, new: Sum) {
-        let key = |sum: &Sum| (sum.stack, sum.top, sum.unfinished);
+        let key = |sum: &Sum| (sum.stack, sum.top, sum.unfinished, sum.first_run);
         match self.0.iter_mut().find(|sum| key(sum) == key(&new)) {
             Some(sum) => (sum.count, sum.time) = (sum.count + new.count, sum.time + new.time),
             None => self.0.push(new),
@@ -91,13 +92,14 @@ pub struct Profile {
     unplaced: Sums,
     /// Kept until it is known what the goroutine is, and so whether it is shown.
     of_nameless: Dense<Slot, Vec<Sum>>,
+    has_run: Dense<Slot, bool>,
 }
 
 impl Profile {
     /// An empty profile.
     pub fn new(kind: Kind) -> Self {
-        let (by_stack, by_function, unplaced, of_nameless) = <_>::default();
-        Self { kind, by_stack, by_function, unplaced, of_nameless }
+        let (by_stack, by_function, unplaced, of_nameless, has_run) = <_>::default();
+        Self { kind, by_stack, by_function, unplaced, of_nameless, has_run }
     }
 
     #[inline(always)]
@@ -141,6 +143,7 @@ impl Profile {
                 count: sum.count,
                 time_ns: is_timed.then_some(sum.time),
                 unfinished: sum.unfinished,
+                first_run: sum.first_run,
             }
         };
         let sums = (self.by_stack.into_entries().map(|(_, sums)| (None, sums)))
@@ -165,6 +168,9 @@ impl Analysis for Profile {
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, closed, opened, at, .. } = *transition;
         let goroutine = world.goroutine(g);
+        let first_run = self.kind == Kind::Sched
+            && opened.state == State::Running
+            && !std::mem::replace(self.has_run.entry(g), true);
         let own = || match closed.state {
             State::Running => opened.stack,
             _ => goroutine.stack,
@@ -185,7 +191,8 @@ impl Analysis for Profile {
             _ => return,
         };
         let Some(time) = world.share(g, closed.start, at) else { return };
-        let sum = Sum { stack, top, unfinished: transition.is_unfinished(), count: 1, time };
+        let sum =
+            Sum { stack, top, unfinished: transition.is_unfinished(), first_run, count: 1, time };
         match goroutine.function {
             Some(_) if self.kind == Kind::Created => self.add(None, sum),
             Some(function) => self.add(Some(function), sum),
@@ -202,13 +209,21 @@ impl Analysis for Profile {
         {
             self.add(
                 None,
-                Sum { stack, top: Top::Nothing, unfinished: false, count: 1, time: Nanos::ZERO },
+                Sum {
+                    stack,
+                    top: Top::Nothing,
+                    unfinished: false,
+                    first_run: false,
+                    count: 1,
+                    time: Nanos::ZERO,
+                },
             );
         }
     }
 
     #[inline]
     fn retire(&mut self, g: Slot, world: &World) {
+        self.has_run.take(g);
         for sum in self.of_nameless.take(g).into_iter().filter(|_| world.shows(g)) {
             self.add(world.goroutine(g).function, sum);
         }

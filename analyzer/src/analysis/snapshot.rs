@@ -291,7 +291,7 @@ pub(super) fn count_by_stack(
         }
         *sums.entry(stack).or_default() += count;
     }
-    let sample = |(stack, count)| StackSample { stack, count, time_ns: None, unfinished: false };
+    let sample = |(stack, count)| StackSample { stack, count, ..StackSample::default() };
     let mut samples: Vec<_> = sums.into_iter().map(sample).collect();
     samples.sort_by_key(|sample| Reverse(sample.count));
     StackProfile { kind, title, counts: "goroutines", is_timed: false, duration_ns: None, samples }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::analysis::stacks::{Shown, Stacks};
 use crate::analysis::top::Top;
-use crate::dense::Dense;
 use crate::timeline::{
     Analysis, Cause, Frame, GoId, Name, Reason, Slot, Span, StackId, State, Text, Transition, World,
 };
@@ -129,17 +129,10 @@ impl GoroutineSpans {
     /// The spans that were kept.
     pub fn finish(self, world: &World) -> Timeline {
         let symbols = &world.symbols;
-        let mut stacks = Dense::<StackId, Option<(Option<Frame>, Arc<[Frame]>)>>::default();
-        let mut describe = |stack: Option<StackId>| {
-            let describe =
-                || (symbols.site(stack).cloned(), symbols.frames(stack).cloned().collect());
-            stack
-                .map(|stack| stacks.entry(stack).get_or_insert_with(describe).clone())
-                .unwrap_or_default()
-        };
+        let mut stacks = Stacks::default();
         let rows = self.kept.into_sorted().into_iter().map(|closed| {
             let ClosedSpan { goroutine, span, end, unfinished, waker_stack } = closed;
-            let (site, stack) = describe(span.stack);
+            let Shown { site, frames: stack } = stacks.get(span.stack, symbols).clone();
             SpanRow {
                 goroutine,
                 state: span.state,
@@ -151,7 +144,7 @@ impl GoroutineSpans {
                 p: span.proc.map(|p| world.proc(p).id),
                 m: span.thread.map(|thread| world.thread(thread).id),
                 waker: span.waker,
-                woken_at: describe(waker_stack).0,
+                woken_at: stacks.get(waker_stack, symbols).site.clone(),
                 site,
                 stack,
             }

@@ -33,9 +33,9 @@ impl Command {
             Opened::Dumps(dumps) => return self.list(&self.trace.scope.latest(dumps)?),
         };
         if self.each {
-            let mut each = Each::default();
+            let mut each = Each::new(self.sort, self.print.kept());
             let world = session.run(&mut each)?;
-            self.print.show(&each.finish(&world, self.sort), &world.damage)?;
+            self.print.show(&each.finish(&world), &world.damage)?;
         } else {
             let mut functions = ByFunction::default();
             let world = session.run(&mut functions)?;

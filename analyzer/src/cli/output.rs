@@ -29,6 +29,11 @@ impl Print {
         if self.limit == 0 { usize::MAX } else { self.limit }
     }
 
+    /// The most rows that need to be kept: JSON has them all.
+    pub fn kept(self) -> usize {
+        if self.json { usize::MAX } else { self.rows() }
+    }
+
     /// Prints a view. A reader that has gone is no error, so a gate's verdict still stands.
     pub fn show(self, view: &impl View, damage: &[Damage]) -> Result<()> {
         let written = if self.json {

@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{BufReader, Seek};
+use std::io::Seek;
 
 use anyhow::{Context, Result, bail, ensure};
 use gmpscope::analysis::schedtrace::{Schedtrace, SchedtraceView, log};
@@ -58,7 +58,7 @@ impl Command {
 
     fn summarise(&self, mut file: File, instead: &str, damage: Option<Damage>) -> Result<Outcome> {
         file.rewind()?;
-        let mut log = log::read(BufReader::with_capacity(1 << 16, file))?;
+        let mut log = log::read(file)?;
         ensure!(
             !log.samples.is_empty(),
             "expected an execution trace or a log with whole SCHED lines, but this is {instead}. \

@@ -35,7 +35,7 @@ pub struct Command {
 impl Command {
     pub fn run(self) -> Result<Outcome> {
         let mut session = self.trace.open()?;
-        let most = if self.print.json { usize::MAX } else { self.print.rows() };
+        let most = self.print.kept();
         if let Some(lane) = self.proc.map(Lane::Proc).or(self.thread.map(Lane::Thread)) {
             let mut spans = LaneSpans::new(lane, most);
             let world = session.run(&mut spans)?;

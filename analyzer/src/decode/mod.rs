@@ -17,6 +17,15 @@ pub use stray::Stray;
 pub(crate) use stray::{is_text, trace_starts};
 pub use tables::{LocalFrame, LocalStack, LocalString, Numbered, TableIds, Tables};
 
+/// Text as people save it: UTF-8, or UTF-16 with a byte order mark.
+pub fn text(input: impl std::io::Read) -> impl std::io::BufRead {
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    std::io::BufReader::with_capacity(
+        256 << 10,
+        decoder.utf8_passthru(true).strip_bom(true).build(input),
+    )
+}
+
 /// Why the bytes at some offset make no sense.
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {

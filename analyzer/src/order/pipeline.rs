@@ -96,7 +96,7 @@ pub(crate) fn order_all(
     units: &[Box<dyn Unit>],
     workers: NonZeroUsize,
     order: Order,
-    consume: &mut dyn FnMut(usize, Message<&[Event]>) -> ControlFlow<()>,
+    mut consume: impl FnMut(usize, Message<&[Event]>) -> ControlFlow<()>,
 ) {
     let workers = workers.get().min(units.len());
     thread::scope(|scope| {

@@ -11,7 +11,7 @@ use crate::Damage;
 use crate::pprof::{Function, Label, Line, Location, Profile, Sample, ValueType};
 use crate::view::StackProfile;
 
-/// Writes the profile. Unfinished spans have the label `unfinished=true`, and damage is a comment.
+/// Writes the profile. Spans that Go omits are labelled `unfinished` or `first_run`; damage is a comment.
 pub fn write(out: &mut dyn Write, profile: &StackProfile, damage: &[Damage]) -> io::Result<()> {
     let mut strings = IndexSet::from([String::new()]);
     let mut string = |text: &str| strings.insert_full(printable(text).into_owned()).0 as i64;
@@ -21,7 +21,8 @@ pub fn write(out: &mut dyn Write, profile: &StackProfile, damage: &[Damage]) -> 
     let types = types[..1 + usize::from(profile.is_timed)].iter();
     let sample_type =
         types.map(|(name, unit)| ValueType { r#type: string(name), unit: string(unit) }).collect();
-    let unfinished = Label { key: string("unfinished"), str: string("true") };
+    let labels =
+        ["unfinished", "first_run"].map(|key| Label { key: string(key), str: string("true") });
     let mut frames = IndexSet::<_, foldhash::fast::RandomState>::default();
     let samples = profile.samples.iter().map(|sample| Sample {
         location_id: sample
@@ -34,7 +35,10 @@ pub fn write(out: &mut dyn Write, profile: &StackProfile, damage: &[Damage]) -> 
             .chain(sample.time_ns.map(|time| time.0))
             .map(value)
             .collect(),
-        label: sample.unfinished.then(|| unfinished.clone()).into_iter().collect(),
+        label: (labels.iter().zip([sample.unfinished, sample.first_run]))
+            .filter_map(|(label, applies)| applies.then_some(label))
+            .cloned()
+            .collect(),
     });
     let sample = samples.collect();
 

@@ -57,7 +57,7 @@ fn widest(profile: &StackProfile, most: usize) -> StackProfile {
         time_ns: profile
             .is_timed
             .then(|| rest.iter().filter_map(|sample| sample.time_ns).sum::<Nanos>()),
-        unfinished: false,
+        ..StackSample::default()
     };
     StackProfile { samples: kept.iter().cloned().chain([rest]).collect(), ..*profile }
 }

@@ -62,7 +62,7 @@ impl Run<'_> {
         // The edges of a window are found by time.
         let is_whole = (from, to) == (Nanos::ZERO, Nanos::MAX);
         let order = if is_whole { self.analysis.order() } else { Order::Timed };
-        order::order_all(units, workers, order, &mut |index, message| {
+        order::order_all(units, workers, order, |index, message| {
             let unit = &*units[index];
             if begun.replace(index) != Some(index) {
                 self.begin(unit, index == 0);

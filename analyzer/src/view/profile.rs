@@ -23,7 +23,7 @@ pub struct StackProfile {
 }
 
 /// What one stack adds up to.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct StackSample {
     /// Leaf first. A name in square brackets is a state or a remark, and no function.
     pub stack: Vec<Frame>,
@@ -34,6 +34,9 @@ pub struct StackSample {
     pub time_ns: Option<Nanos>,
     /// Whether they are spans that are open at either end, and so really lasted longer.
     pub unfinished: bool,
+    /// Whether they are goroutines' waits for their first run, which Go's `sched` profile leaves out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub first_run: bool,
 }
 
 impl StackSample {

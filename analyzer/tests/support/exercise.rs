@@ -5,7 +5,7 @@ use gmpscope::analysis::diff::{Diff, Measures};
 use gmpscope::analysis::events::Events;
 use gmpscope::analysis::gate::Gate;
 use gmpscope::analysis::gc::Gc;
-use gmpscope::analysis::goroutines::{ByFunction, Each, SortKey};
+use gmpscope::analysis::goroutines::{ByFunction, Each};
 use gmpscope::analysis::lanes::{Lane, LaneSpans};
 use gmpscope::analysis::latency::Latency;
 use gmpscope::analysis::leaks::{self, Assume, Bundle, Census, Leaks};
@@ -71,7 +71,7 @@ impl Rendered {
         stream.finish().unwrap();
         assert_is_safe_on_a_terminal(&lines);
         self.0.append(&mut lines);
-        self.show(&each.finish(&world, SortKey::default()), &world.damage);
+        self.show(&each.finish(&world), &world.damage);
         self.show(&functions.finish(&world), &[]);
         self.show(&spans.finish(&world), &[]);
         self.show(&lane.finish(&world), &[]);

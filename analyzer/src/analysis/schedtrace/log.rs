@@ -21,7 +21,8 @@ pub struct Log {
 }
 
 /// Reads a whole log.
-pub fn read(mut log: impl BufRead) -> io::Result<Log> {
+pub fn read(log: impl Read) -> io::Result<Log> {
+    let mut log = crate::decode::text(log);
     let mut found = Log::default();
     let mut line = Vec::new();
     // Whether P and G lines belong to the last sample.

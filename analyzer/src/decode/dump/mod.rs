@@ -10,10 +10,9 @@ mod scanner;
 mod stacks;
 mod wrapping;
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use foldhash::HashSet;
 
 use crate::Damage;
@@ -159,8 +158,7 @@ pub fn read(mut input: impl Read) -> Result<Vec<Dump>, DumpError> {
     if protobuf::opens(&head) {
         return Ok(vec![protobuf::read(input)?]);
     }
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    read_text(BufReader::with_capacity(256 << 10, text))
+    read_text(super::text(input))
 }
 
 fn read_text(mut text: impl BufRead) -> Result<Vec<Dump>, DumpError> {
