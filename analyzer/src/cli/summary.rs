@@ -30,6 +30,9 @@ impl Command {
         let mut gate = Gate::new(self.fail_on);
         let world = self.trace.open()?.run(&mut gate)?;
         let Checked { summary, breaches, doubts } = gate.finish(&world);
+        // A pipe or a live program would not give the same trace again.
+        let input = &self.trace.input;
+        let summary = if input.is_file() || input.is_dir() { summary.about(input) } else { summary };
         let judged = Judged { view: summary, verdict: is_gate.then(|| Verdict::new(breaches, doubts)) };
         self.print.show(&judged, &world.damage)?;
         Ok(if judged.has_failed() { Outcome::GateFailed } else { Outcome::Done })

@@ -72,11 +72,16 @@ impl Culprit {
     }
 }
 
-/// The function that answers for a stack: its goroutine's or, in a server's goroutine, the user's innermost.
-pub fn function_of(stack: Option<StackId>, symbols: &Symbols) -> Option<Text> {
+/// The function of the goroutine that has this stack.
+pub fn entry_of(stack: Option<StackId>, symbols: &Symbols) -> Option<Text> {
     let frames = || symbols.frames(stack).rev();
     let (index, _) = naming::entry(frames().map(|frame| &*frame.function))?;
-    let entry = &frames().nth(index)?.function;
+    Some(frames().nth(index)?.function.clone())
+}
+
+/// The function that answers for a stack: its goroutine's or, in a server's goroutine, the user's innermost.
+pub fn function_of(stack: Option<StackId>, symbols: &Symbols) -> Option<Text> {
+    let entry = &entry_of(stack, symbols)?;
     let is_shared = |function: &str| {
         let function = function.trim_start_matches('<');
         naming::is_standard(function) || SERVERS.iter().any(|server| function.starts_with(server))
@@ -144,8 +149,10 @@ fn acts(mut debts: Vec<(Charge, Debt)>, symbols: &Symbols) -> Vec<Act> {
     let mut by_line = BTreeMap::new();
     for (Charge { doing, spot }, debt) in debts {
         let stack = spot.stack();
-        by_line.entry((doing, symbols.site(stack))).or_insert((Nanos::ZERO, stack)).0 +=
-            debt.amount;
+        by_line
+            .entry((doing, symbols.site(stack).filter(|frame| !naming::is_system(&frame.function))))
+            .or_insert((Nanos::ZERO, stack))
+            .0 += debt.amount;
     }
     let mut lines: Vec<_> = by_line.into_iter().collect();
     lines.sort_by_key(|&(_, (amount, _))| Reverse(amount));

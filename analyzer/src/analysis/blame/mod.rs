@@ -11,6 +11,7 @@ mod holders;
 mod ledger;
 mod places;
 mod silences;
+mod spans;
 
 use std::collections::BTreeMap;
 
@@ -18,12 +19,13 @@ use gmpscope_wire::extension::ObjectKind;
 
 pub use charge::Doing;
 pub(crate) use charge::{Charge, Part, Parts, Spot};
-use history::{Actor, Entry, History, Link, Step};
+use history::{Actor, History, Link};
 use holders::Holders;
 pub(crate) use ledger::{Account, Case, Class, Ledger, Site, Worst, magnitude};
+use places::Place;
 pub(crate) use places::is_in_handler;
-use places::{Place, Served};
 pub(crate) use silences::Silences;
+use spans::Ending;
 
 use crate::Nanos;
 use crate::dense::Dense;
@@ -158,180 +160,11 @@ impl Blame {
         stack.map(|stack| self.places.entry(stack).read(stack, &world.symbols))
     }
 
-    #[inline(never)]
-    fn cross_tick(&mut self, transition: &Transition, world: &World) {
-        let Transition { g, at, ref closed, ref opened, .. } = *transition;
-        self.hear(at, Some(transition), world);
-        let goroutine = world.goroutine(g);
-        if let (State::Running | State::Syscall, Some(p)) = (closed.state, closed.proc)
-            && (closed.state == State::Running || transition.cause == Cause::SyscallEnd)
-        {
-            self.history.holders.held(
-                p,
-                closed.start,
-                at,
-                goroutine.id,
-                Spot::of(goroutine.stack, goroutine),
-            );
-            if at - closed.start >= SHORTEST_STALL {
-                *self.long_runs.entry(p) = (closed.start, at);
-            }
-        }
-        if closed.state.is_live() && !self.passes_over(at - closed.start) {
-            let waker = transition.by.map(|waker| (waker, opened.stack));
-            let ending =
-                Ending { at, waker, proc: opened.proc, is_real: opened.state != State::Unknown };
-            self.close(g, closed, goroutine.stack, &ending, world);
-        }
-    }
-
-    /// Adds a span to its goroutine's chain, and charges it if it is a stall.
-    #[inline]
-    fn close(
-        &mut self,
-        g: Slot,
-        span: &Span,
-        stack: Option<StackId>,
-        ending: &Ending,
-        world: &World,
-    ) {
-        let trail = *self.trails.entry(g);
-        let (start, end) = (span.start.max(trail.split), ending.at);
-        let mut actor = Actor::new(trail.past, world.goroutine(g), stack);
-        let step = match (span.state, span.reason, ending.waker) {
-            (State::Runnable, ..) => Step::Runnable,
-            _ if trail.is_assisting => Step::Own(Doing::Collecting),
-            (State::Running, ..) => Step::Own(Doing::Running),
-            (State::Syscall, ..) => Step::Own(Doing::Syscall),
-            (_, Reason::NETWORK, _) => Step::Own(Doing::Network),
-            (_, Reason::SLEEP, _) => return self.close_sleep(g, span, actor, ending, world),
-            (_, Reason::GC_ASSIST_WAIT | Reason::UNTIL_GC_ENDS | Reason::PREEMPTED, _) => {
-                Step::Own(Doing::Collecting)
-            }
-            (.., Some((waker, stack))) => {
-                actor = Actor::new(trail.past, world.goroutine(waker), stack);
-                Step::Woken(self.trails.entry(waker).past)
-            }
-            (_, Reason::CHAN_RECEIVE | Reason::SELECT, None) if ending.is_real => {
-                Step::Own(Doing::Timer)
-            }
-            _ => Step::Own(Doing::Blocked),
-        };
-        self.trails[g].past = self.history.push(Entry { start, end, step, actor });
-        if end - start >= SHORTEST_STALL && (span.state != State::Running || trail.is_assisting) {
-            self.judge(g, span, Entry { start, end, step, actor }, ending, world);
-        }
-    }
-
-    /// A timer fires only when its P next schedules, so a sleep that ends just after a long run was late.
-    fn close_sleep(&mut self, g: Slot, span: &Span, actor: Actor, ending: &Ending, world: &World) {
-        let (start, end) = (span.start, ending.at);
-        let run = ending.proc.and_then(|p| self.long_runs.get(p)).filter(|(_, stop)| {
-            end - *stop < Nanos::micros(100) && world.count_procs(ProcState::Idle) == 0
-        });
-        let run_start = run.map(|&(run_start, _)| run_start);
-        let due = match (self.place(span.stack, world), run_start) {
-            (Some(place), Some(run_start)) => {
-                run_start.max(start + place.shortest_sleep.unwrap_or_default())
-            }
-            (Some(place), None) if ending.is_real && !span.cut => {
-                place.shortest_sleep =
-                    Some(place.shortest_sleep.unwrap_or(Nanos::MAX).min(end - start));
-                end
-            }
-            _ => end,
-        };
-        let asleep = Entry { start, end: due.min(end), step: Step::Own(Doing::Timer), actor };
-        self.trails[g].past = self.history.push(asleep);
-        if asleep.end - start >= SHORTEST_STALL {
-            self.judge(g, span, asleep, ending, world);
-        }
-        if due < end {
-            let late = Span { start: due, state: State::Runnable, ..*span };
-            self.close(g, &late, span.stack, ending, world);
-        }
-    }
-
-    /// Decides whether the long span just added to the chain of `g` is a stall, and if so explains it.
-    fn judge(&mut self, g: Slot, span: &Span, entry: Entry, ending: &Ending, world: &World) {
-        let Entry { start, end, actor: Actor { past: before, .. }, .. } = entry;
-        let mut site = self.site(g, span, world);
-        let trail = self.trails[g];
-        let mut is_in_request = trail.regions > 0 || (trail.tasks > 0 && !self.tasks_travel);
-        let mut ahead = None;
-        if let Some(stack) = site.stack {
-            let place = &mut self.places[stack];
-            is_in_request |= place.is_in_handler;
-            place.long_waits += 1;
-            if let (Step::Woken(_), Some((waker, _))) = (entry.step, ending.waker) {
-                let is_peer = self.trails[waker].queued_at == site.stack;
-                self.trails[g].queued_at = site.stack;
-                place.turns_taken += u64::from(is_peer);
-                if site.class == Class::Lock {
-                    ahead = Some(place.last_served).filter(|_| !is_peer);
-                } else if place.takes_turns() {
-                    site.class = Class::Turns;
-                }
-            }
-        }
-        let is_shown = self.keeps_ledger && world.share(g, start, end).is_some();
-        if site.class == Class::Request && !(is_in_request && is_shown) {
-            return;
-        }
-        if !ending.is_real && span.state == State::Waiting {
-            if is_shown && (site.class == Class::Lock || is_in_request) {
-                let stuck = self.stuck.entry(site).or_default();
-                stuck.count += 1;
-                stuck.total += end - start;
-                stuck.longest = stuck.longest.max(end - start);
-            }
-            return;
-        }
-        if let Some(ahead) =
-            ahead.filter(|ahead| ahead.start <= start && start < ahead.end && ahead.end < end)
-        {
-            // The waker took the lock without queueing, so it can have held it only since the waiter
-            // ahead was served. Until then, both waited for the same thing.
-            let actor = Actor { past: before, ..entry.actor };
-            let past = self.history.push(Entry {
-                start,
-                end: ahead.end,
-                step: Step::Woken(ahead.explanation),
-                actor,
-            });
-            self.trails[g].past = self.history.push(Entry {
-                start: ahead.end,
-                actor: Actor { past, ..actor },
-                ..entry
-            });
-        }
-        if is_shown || matches!(entry.step, Step::Woken(_)) {
-            self.explain(g, span.stack, start, end, world);
-        }
-        if is_shown {
-            if site.class == Class::Request {
-                site.magnitude = magnitude(end - start);
-            }
-            let worst = &mut self.ledger.add(site, 1, end - start, &self.parts.0).worst;
-            if worst.admits(end - start) {
-                let goroutine = world.goroutine(g).id;
-                worst.offer(Case { goroutine, start, end, site, parts: self.parts.0.clone() });
-            }
-        }
-        if let Step::Woken(_) = entry.step {
-            let explanation = self.history.keep(before, &mut self.parts);
-            self.trails[g].past = explanation;
-            if let Some(stack) = site.stack {
-                self.places[stack].last_served = Served { start, end, explanation };
-            }
-        }
-    }
-
     #[inline(always)]
-    fn hear(&mut self, at: Nanos, transition: Option<&Transition>, world: &World) {
+    fn hear(&mut self, at: Nanos, was_active: bool, world: &World) {
         if let Some(start) = self.silences.hear(at)
             && !self.is_world_stopped
-            && self.silences.judge(start, at, transition, world)
+            && self.silences.judge(start, at, was_active, world)
         {
             self.history.pause(Part::whole(
                 Charge { doing: Doing::Silence, spot: Spot::Unknown },
@@ -374,7 +207,7 @@ impl Blame {
         if span.state == State::Running {
             let start = span.start.max(self.trails.entry(g).split);
             if !self.passes_over(at - start) {
-                let ending = Ending { at, waker: None, proc: None, is_real: true };
+                let ending = Ending { at, waker: None, proc: None, cause: Cause::Stop };
                 self.close(g, span, assist.stack, &ending, world);
             }
             self.trails.entry(g).split = at;
@@ -442,16 +275,6 @@ impl Blame {
     }
 }
 
-/// How a span ended.
-struct Ending {
-    at: Nanos,
-    /// The goroutine that ended it, and from where.
-    waker: Option<(Slot, Option<StackId>)>,
-    proc: Option<Proc>,
-    /// False if only the trace ended.
-    is_real: bool,
-}
-
 impl Analysis for Blame {
     fn order(&self) -> Order {
         Order::Loose
@@ -468,13 +291,17 @@ impl Analysis for Blame {
                     .map(|trail| trail.past);
                 *self.trails.entry(transition.g) =
                     Trail { past: past.unwrap_or_default(), ..Trail::default() };
-                return self.hear(transition.at, None, world);
+                return self.hear(transition.at, false, world);
             }
             (Cause::Block | Cause::SyscallBegin, Some(stack)) => *self.visits.entry(stack) += 1,
             _ => {}
         }
-        if (transition.closed.start.0 ^ transition.at.0) >> self.shift != 0 {
-            self.cross_tick(transition, world);
+        let Transition { g, at, cause, closed, opened, by } = *transition;
+        if (closed.start.0 ^ at.0) >> self.shift != 0 {
+            // A reference into the transition would make every one be written to memory first.
+            let span = Span { thread: None, waker: None, ..closed };
+            let waker = by.map(|waker| (waker, opened.stack));
+            self.cross_tick(g, &span, &Ending { at, waker, proc: opened.proc, cause }, world);
         }
     }
 
@@ -489,11 +316,11 @@ impl Analysis for Blame {
     fn note(&mut self, note: &Note, world: &World) {
         match note.fact {
             Fact::Begin(activity) => {
-                self.hear(note.at, None, world);
+                self.hear(note.at, false, world);
                 self.mark(note, activity, true, world);
             }
             Fact::End { activity, .. } => {
-                self.hear(note.at, None, world);
+                self.hear(note.at, false, world);
                 self.mark(note, activity, false, world);
             }
             Fact::Gomaxprocs(_) => self.history.holders.list_procs(world),
@@ -507,7 +334,7 @@ impl Analysis for Blame {
                 }
             }
             Fact::Sched(_) => {}
-            _ => self.hear(note.at, None, world),
+            _ => self.hear(note.at, false, world),
         }
     }
 

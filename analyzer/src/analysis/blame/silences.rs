@@ -1,7 +1,7 @@
 //! Finds silences: stretches in which goroutines were under way, yet the process did nothing at all.
 
 use crate::Nanos;
-use crate::timeline::{State, Transition, World};
+use crate::timeline::{State, World};
 
 /// Go preempts a goroutine within 20 ms, which is an event; twice that without one is no chance.
 const SHORTEST: Nanos = Nanos::millis(40);
@@ -30,12 +30,13 @@ impl Silences {
     }
 
     /// Counts the quiet since `start` as a silence, if some goroutine should have broken it.
+    /// `was_active` is whether the one that did break it was running or runnable.
     #[cold]
     pub(super) fn judge(
         &mut self,
         start: Nanos,
         end: Nanos,
-        ended_by: Option<&Transition>,
+        was_active: bool,
         world: &World,
     ) -> bool {
         // The collector's workers may run for long without an event.
@@ -47,9 +48,6 @@ impl Silences {
         };
         let running =
             world.procs().filter_map(|(p, _)| world.running_on(p)).filter(|&g| was_running(g));
-        let was_active = ended_by.is_some_and(|transition| {
-            transition.closed.state <= State::Runnable && !world.goroutine(transition.g).is_system
-        });
         let active = running.count() as u32 + u32::from(was_active);
         if active > 0 {
             self.count += 1;

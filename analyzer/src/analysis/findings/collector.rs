@@ -50,7 +50,7 @@ impl Evidence<'_> {
                 Severity::of(share >= 0.3 && assists.longest.0 >= Nanos::millis(5), false);
             Finding::new(Kind::GcAssist, severity, message, advice, "gc")
                 .because(format!(
-                    "{} in {}, as long as {} of their time running",
+                    "{} in {}; with their waits for the collector, that is {} of all time running",
                     counted(assists.count, "assist"),
                     counted(self.vitals.gc_cycles, "cycle"),
                     percent(share)

@@ -58,12 +58,11 @@ impl Evidence<'_> {
 
     fn hog(&self, function: Option<Text>, runs: Tally, stack: Option<StackId>) -> Option<Finding> {
         // A thread that the system put aside also runs long, but that is a sliver of its function's runs.
-        let running = self
-            .functions
-            .iter()
-            .find(|row| row.function == function)
-            .map(|row| row.times.running_ns);
-        if running.is_some_and(|running| runs.total.0 < running.0 / 2) {
+        // A server's goroutines do other work besides a handler's.
+        let entry = culprits::entry_of(stack, &self.world.symbols).or_else(|| function.clone());
+        let row = self.functions.iter().find(|row| row.function == entry);
+        let least = if entry == function { 0.5 } else { 0.25 };
+        if row.is_some_and(|row| runs.total.as_secs() < least * row.times.running_ns.as_secs()) {
             return None;
         }
         // Its peers, and goroutines that were themselves preempted, only share the CPU with it.

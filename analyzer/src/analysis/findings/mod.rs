@@ -16,7 +16,7 @@ use super::goroutines::FunctionRow;
 use super::leaks::{LeaksView, Verdict};
 use super::summary::vitals::{ByStack, Tally, Vitals, known_duration};
 use crate::Nanos;
-use crate::timeline::{Frame, StackId, Text, World};
+use crate::timeline::{Frame, StackId, Text, World, naming};
 use crate::view::{Block, Cell, Page, Tone};
 
 /// How much a finding matters.
@@ -156,6 +156,10 @@ impl Finding {
     }
 
     fn at(self, stack: Option<StackId>, world: &World) -> Self {
+        // The runtime's own lines are nothing that the user can change.
+        let stack = stack.filter(|_| {
+            world.symbols.site(stack).is_some_and(|site| !naming::is_system(&site.function))
+        });
         let (function, location) =
             (culprits::function_of(stack, &world.symbols), world.symbols.site(stack).cloned());
         Self { function, location, ..self }
@@ -173,8 +177,8 @@ impl Finding {
         Self { inferred: true, ..self }
     }
 
-    /// Adds it to a page: its message and, `in_full`, the rest.
-    pub fn write(&self, page: &mut Page, in_full: bool) {
+    /// Adds it to a page: its message and, `in_full`, the rest, with `input` in its command.
+    pub fn write(&self, page: &mut Page, in_full: bool, input: &str) {
         let inferred = if self.inferred { " (inferred)" } else { "" };
         page.toned(
             self.severity.tone(),
@@ -186,7 +190,7 @@ impl Finding {
                 .chain(self.location.iter().map(|location| format!("At:   {location}")))
                 .chain([
                     format!("Try:  {}", self.advice),
-                    format!("Next: gmpscope {command} TRACE {options}"),
+                    format!("Next: gmpscope {command} {input} {options}"),
                 ]);
             page.push(Block::Lines(lines.map(|line| format!("    {}", line.trim_end())).collect()));
         }

@@ -139,6 +139,9 @@ impl Evidence<'_> {
             Class::Lock if !is_starved => {
                 format!("{name} keeps others from a lock for up to {longest}")
             }
+            Class::Lock => format!(
+                "goroutines queue for up to {longest} behind a lock's holder, which {name} delays"
+            ),
             _ if is_peer => format!("goroutines of {name} queue at a channel, for up to {longest}"),
             _ => format!("{name} holds others up for up to {longest}"),
         };

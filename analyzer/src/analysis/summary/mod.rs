@@ -3,6 +3,7 @@
 pub(crate) mod vitals;
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -47,8 +48,8 @@ impl Analysis for Summary {
 pub struct Population {
     /// Those that existed at any time.
     pub total: u64,
-    /// Those alive at the end.
-    pub alive: u64,
+    /// Those alive at the end; `None` if the trace lost track of some.
+    pub alive: Option<u64>,
     /// The most alive at once, the runtime's own included, as in `runtime.NumGoroutine`.
     pub peak: u32,
 }
@@ -94,6 +95,8 @@ pub struct SummaryView {
     pub regions: Vec<Named>,
     /// Goroutines by function, by time running.
     pub functions: Vec<FunctionRow>,
+    #[serde(skip)]
+    input: String,
 }
 
 fn by_name(histograms: &Dense<Name, Histogram>, world: &World) -> Vec<Named> {
@@ -122,7 +125,7 @@ impl Summary {
             mean_runnable: samples.map(|samples| samples.runnable / samples.ticks),
             goroutines: Population {
                 total: functions.iter().map(|row| row.count).sum(),
-                alive: functions.iter().map(|row| row.alive).sum(),
+                alive: (vitals.lost == 0).then(|| functions.iter().map(|row| row.alive).sum()),
                 peak: vitals.most_alive,
             },
             gc_cycles: vitals.gc_cycles,
@@ -138,11 +141,21 @@ impl Summary {
             tasks: by_name(&vitals.tasks, world),
             regions: by_name(&vitals.regions, world),
             functions,
+            input: "TRACE".into(),
         }
     }
 }
 
 impl SummaryView {
+    /// Has the commands that its page suggests name this file, quoted for a shell.
+    pub fn about(self, file: &Path) -> Self {
+        let name = file.to_string_lossy();
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/._-+:@,".contains(c));
+        let input =
+            if is_plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) };
+        Self { input, ..self }
+    }
+
     fn overview(&self) -> [(&'static str, Cell); 3] {
         let Population { total, alive, peak } = self.goroutines;
         let [events, total, alive, peak, cycles] =
@@ -172,7 +185,7 @@ impl View for SummaryView {
             Some(_) => {}
         }
         for (index, finding) in self.findings.iter().take(rows).enumerate() {
-            finding.write(&mut page, index < few);
+            finding.write(&mut page, index < few, &self.input);
         }
         if self.findings.len() > rows {
             page.toned(

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use crate::Nanos;
 use crate::analysis::blame::Spot;
 use crate::analysis::histogram::Histogram;
-use crate::dense::Dense;
+use crate::dense::{Dense, Handle};
 use crate::order::Order;
 use crate::timeline::{
     Activity, ActivityKind, Analysis, Cause, Fact, Name, Note, ProcState, ProcTransition, Reason,
-    Sched, StackId, State, Transition, World,
+    Sched, Slot, StackId, State, Transition, World,
 };
 
 /// The load is sampled every `1 << TICK` nanoseconds, which costs far less than following it.
@@ -44,21 +44,18 @@ impl Tally {
     }
 }
 
-/// A figure for each stack, and for no stack.
+/// A figure for each stack. No stack comes first, so that finding a figure takes no branch.
 #[derive(Default)]
-pub struct ByStack<T> {
-    known: Dense<StackId, T>,
-    unknown: T,
-}
+pub struct ByStack<T>(Dense<StackId, T>);
 
 impl<T: Default> ByStack<T> {
     #[inline(always)]
     fn at(&mut self, stack: Option<StackId>) -> &mut T {
-        stack.map_or(&mut self.unknown, |stack| self.known.entry(stack))
+        self.0.entry(StackId::at(stack.map_or(0, |stack| stack.index() + 1)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Option<StackId>, &T)> {
-        self.known.iter().map(|(stack, value)| (Some(stack), value)).chain([(None, &self.unknown)])
+        self.0.iter().map(|(place, value)| (place.index().checked_sub(1).map(StackId::at), value))
     }
 }
 
@@ -106,6 +103,8 @@ pub struct Vitals {
     pub regions: Dense<Name, Histogram>,
     pub samples: Samples,
     pub created: u64,
+    /// Goroutines whose fate a gap hid.
+    pub lost: u64,
     pub most_alive: u32,
     pub most_in_syscalls: u32,
     pub burst: Burst,
@@ -143,16 +142,16 @@ fn alive(world: &World) -> u32 {
 impl Vitals {
     /// Counts the ticks since the last transition, at which things stood as just before this one.
     #[inline(never)]
-    fn sample(&mut self, transition: &Transition, world: &World) {
-        let tick = transition.at.0 >> TICK;
+    fn sample(&mut self, at: Nanos, cause: Cause, from: State, to: State, world: &World) {
+        let tick = at.0 >> TICK;
         let ticks = (tick - std::mem::replace(&mut self.tick, tick)) as f64;
-        let (Some(procs), true) = (world.gomaxprocs, transition.cause != Cause::Status) else {
+        let (Some(procs), true) = (world.gomaxprocs, cause != Cause::Status) else {
             return;
         };
-        let before = |state| match transition.cause {
+        let before = |state| match cause {
             Cause::End => world.count(state),
-            _ => (world.count(state) + u32::from(transition.closed.state == state))
-                .saturating_sub(u32::from(transition.opened.state == state)),
+            _ => (world.count(state) + u32::from(from == state))
+                .saturating_sub(u32::from(to == state)),
         };
         let (running, runnable) = (before(State::Running).min(procs), before(State::Runnable));
         let share = |holds| if holds { ticks } else { 0.0 };
@@ -167,10 +166,10 @@ impl Vitals {
         self.most_in_syscalls = self.most_in_syscalls.max(before(State::Syscall));
 
         let alive = alive(world);
-        if self.trough.is_none_or(|(least, at)| {
-            alive <= least || tick - (at.0 >> TICK).min(tick) > BURST_TICKS
+        if self.trough.is_none_or(|(least, since)| {
+            alive <= least || tick - (since.0 >> TICK).min(tick) > BURST_TICKS
         }) {
-            self.trough = Some((alive, transition.at));
+            self.trough = Some((alive, at));
         }
     }
 
@@ -191,17 +190,12 @@ impl Vitals {
     }
 
     #[cold]
-    fn long_run(&mut self, transition: &Transition, world: &World) {
-        let Transition { g, at, closed, opened, .. } = *transition;
+    fn long_run(&mut self, g: Slot, start: Nanos, end: Nanos, is_slice: bool, world: &World) {
         if world.shows(g) {
             let goroutine = world.goroutine(g);
-            self.long_runs
-                .entry(Spot::of(goroutine.stack, goroutine))
-                .or_default()
-                .add(closed.start, at);
-            let is_slice = opened.cause == Cause::Stop && opened.reason == Reason::PREEMPTED;
+            self.long_runs.entry(Spot::of(goroutine.stack, goroutine)).or_default().add(start, end);
             self.slices += u64::from(is_slice);
-            self.overruns += u64::from(is_slice && at - closed.start >= OVERRUN);
+            self.overruns += u64::from(is_slice && end - start >= OVERRUN);
         }
     }
 
@@ -245,7 +239,7 @@ impl Analysis for Vitals {
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, ref opened, .. } = *transition;
         if at.0 >> TICK > self.tick {
-            self.sample(transition, world);
+            self.sample(at, transition.cause, closed.state, opened.state, world);
         }
         match transition.cause {
             Cause::Start if closed.cause == Cause::Switch || closed.cut => {}
@@ -253,9 +247,8 @@ impl Analysis for Vitals {
                 if let Some(delay) = world.share(g, closed.start, at) {
                     self.sched.record(delay.0);
                 }
-                if closed.proc != opened.proc && closed.waker.is_some() {
-                    *self.moves.at(closed.stack) += 1;
-                }
+                let has_moved = (closed.proc != opened.proc) & closed.waker.is_some();
+                *self.moves.at(closed.stack) += u64::from(has_moved);
             }
             Cause::Unblock => *self.wakes.at(opened.stack) += 1,
             Cause::Create => self.create(transition, world),
@@ -265,7 +258,8 @@ impl Analysis for Vitals {
                 self.blocking_calls.at(closed.stack).add(closed.start, at);
             }
             _ if closed.state == State::Running && at - closed.start >= TIME_SLICE => {
-                self.long_run(transition, world);
+                let is_slice = opened.cause == Cause::Stop && opened.reason == Reason::PREEMPTED;
+                self.long_run(g, closed.start, at, is_slice, world);
             }
             _ => {}
         }
@@ -288,6 +282,11 @@ impl Analysis for Vitals {
             Fact::Sched(Sched::Stolen { .. }) => self.stolen += 1,
             _ => {}
         }
+    }
+
+    #[inline(always)]
+    fn retire(&mut self, g: Slot, world: &World) {
+        self.lost += u64::from(world.goroutine(g).span.state == State::Unknown);
     }
 
     fn gap(&mut self, _: Nanos, end: Nanos, _: &World) {

@@ -18,6 +18,9 @@ use crate::timeline::{
 /// Past this many parts, an instance no longer tells its culprits' stacks apart.
 const MOST_PARTS: usize = 256;
 
+/// The goroutine that ended a span, if one did, and its stack.
+type Waker = (Option<Slot>, Option<StackId>);
+
 /// A task, region or request under way on a goroutine.
 #[derive(Default)]
 struct Instance {
@@ -102,14 +105,7 @@ impl<'a> Focused<'a> {
     }
 
     /// Explains the part of a span that lies in the instance on `g`. `ending` closes it, if anything has.
-    fn add(
-        &mut self,
-        g: Slot,
-        span: &Span,
-        end: Nanos,
-        ending: Option<&Transition>,
-        world: &World,
-    ) {
+    fn add(&mut self, g: Slot, span: &Span, end: Nanos, ending: Option<Waker>, world: &World) {
         let instance = &mut self.instances[g];
         let (start, goroutine) = (span.start.max(instance.start), world.goroutine(g));
         if start >= end {
@@ -128,10 +124,8 @@ impl<'a> Focused<'a> {
                 .0
                 .iter()
                 .for_each(|&part| instance.add(site, part));
-        } else if let Some((waker, stack)) =
-            ending.and_then(|ending| Some((world.goroutine(ending.by?), ending.opened.stack)))
-        {
-            instance.add(site, whole(Doing::Running, waker, stack));
+        } else if let Some((Some(waker), stack)) = ending {
+            instance.add(site, whole(Doing::Running, world.goroutine(waker), stack));
         } else if span.state == State::Syscall {
             instance.add(site, whole(Doing::Syscall, goroutine, span.stack));
         } else {
@@ -226,15 +220,19 @@ impl Analysis for Focused<'_> {
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, .. } = *transition;
+        let (span, waker) = (
+            || Span { thread: None, waker: None, ..*closed },
+            (transition.by, transition.opened.stack),
+        );
         self.blame.goroutine(transition, world);
         if matches!(transition.cause, Cause::Create | Cause::Status) {
             self.instances.entry(g).depth = 0;
         } else if matches!(*self.focus, Focus::Goroutine(id) if id == world.goroutine(g).id) {
             self.begin(g, closed.start, None, None);
-            self.add(g, closed, at, Some(transition), world);
+            self.add(g, &span(), at, Some(waker), world);
             self.end(g, at, world);
         } else if self.instances.get(g).is_some_and(|instance| instance.depth > 0) {
-            self.add(g, closed, at, Some(transition), world);
+            self.add(g, &span(), at, Some(waker), world);
         }
         if let Focus::Requests = self.focus {
             match self.http.follow(transition, world) {
