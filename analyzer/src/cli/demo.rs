@@ -64,7 +64,7 @@ impl Command {
         tracks_file.flush().and_then(|()| graph_file.flush())?;
         draft.publish()?;
 
-        self.print.show(&summary.finish(&world), &world.damage)?;
+        self.print.show(&summary.finish(&world).about(&recorded), &world.damage)?;
         let [recorded, tracks, graph] = [&recorded, &tracks, &graph].map(|path| path.strip_prefix(".").unwrap_or(path).display());
         output::tell(format_args!(
             "\nWrote {recorded}: try gmpscope steals {recorded}, or go tool trace {recorded}\n      \
