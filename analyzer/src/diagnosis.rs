@@ -33,6 +33,8 @@ pub enum Cause {
     Corrupt,
     /// A generation lacks batches, or is missing, although the trace goes on.
     Missing,
+    /// Our tracer stopped recording for a while, rather than hold up the program.
+    Paused,
     /// The file holds this many traces, and the second starts at this offset.
     Concatenated(usize, u64),
     /// The format is newer than the events that are known.
@@ -72,6 +74,7 @@ impl Cause {
             Self::Concatenated(..) => {
                 "Choose one with --part N, and open the file with os.Create rather than O_APPEND"
             }
+            Self::Paused => "Record to a faster disk, with room to spare",
             Self::Newer(_) => "Upgrade gmpscope",
             Self::Inconsistent => {
                 "Compare the file's checksum with the original's. If they agree, record again: \
@@ -98,6 +101,9 @@ impl fmt::Display for Cause {
             Self::LogLine(text) => write!(f, "a log line was written into the trace: \"{text}\""),
             Self::Preamble(text) => write!(f, "other output stands before the trace: \"{text}\""),
             Self::Corrupt => f.write_str("some bytes are corrupt"),
+            Self::Paused => {
+                f.write_str("recording paused for a while, because the disk was slow or full")
+            }
             Self::Missing => f.write_str("part of the trace is missing"),
             Self::Concatenated(count, second) => {
                 let count = if *count == 2 { "two".into() } else { count.to_string() };

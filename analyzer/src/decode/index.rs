@@ -175,6 +175,7 @@ impl Index {
         let is_whole = open.is_finished(version) && open.frequency.is_some();
         let broken = open.broken.or((!is_whole).then_some((unfinished, open.bytes.start)));
         if open.bridge && broken.is_none() {
+            self.faults.push((Cause::Paused, open.bytes.start..open.bytes.start));
             self.gap = true;
             return;
         }

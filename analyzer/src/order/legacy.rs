@@ -258,8 +258,21 @@ impl<'a> ProcLane<'a> {
     }
 
     /// The next event, if it is of one of these kinds.
-    #[inline]
+    #[inline(always)]
     fn read_if(&mut self, kinds: &[Kind]) -> io::Result<Option<Timed>> {
+        // Its first byte is nearly always enough to say no.
+        let next = self.payload.get(self.at).and_then(|&byte| Kind::of(byte));
+        let is_other =
+            |kind: Kind| kind.is_timed() && kind != Kind::CPUSample && !kinds.contains(&kind);
+        if self.peeked.is_none() && next.is_some_and(is_other) {
+            Ok(None)
+        } else {
+            self.decode_if(kinds)
+        }
+    }
+
+    #[inline(never)]
+    fn decode_if(&mut self, kinds: &[Kind]) -> io::Result<Option<Timed>> {
         self.peeked = self.read()?;
         Ok(self.peeked.take_if(|next| kinds.contains(&next.kind)))
     }
@@ -310,13 +323,22 @@ impl<'a> ProcLane<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> io::Result<Option<Cue>> {
+        if self.queued.is_empty() {
+            self.refill()?;
+        }
+        Ok(self.queued.pop_front())
+    }
+
+    /// Decodes a run of events: one P's follow patterns that the processor predicts, unlike the merge's.
+    #[inline(never)]
+    fn refill(&mut self) -> io::Result<()> {
+        const RUN: usize = 254;
         if !mem::replace(&mut self.has_begun, true) && self.p != u64::MAX {
             self.read_statuses()?;
         }
-        if let Some(cue) = self.queued.pop_front() {
-            return Ok(Some(cue));
-        }
-        while let Some(event) = self.read()? {
+        while self.queued.len() < RUN
+            && let Some(event) = self.read()?
+        {
             let mut cue = Cue {
                 ticks: event.numbers[0],
                 on: On::Proc(self.p),
@@ -324,10 +346,10 @@ impl<'a> ProcLane<'a> {
                 len: event.len,
             };
             if let Some(act) = self.translate(event, &mut cue)? {
-                return Ok(Some(Cue { act, ..cue }));
+                self.queued.push_back(Cue { act, ..cue });
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     #[inline(always)]
@@ -341,12 +363,9 @@ impl<'a> ProcLane<'a> {
             Kind::GoStart => Act::GoStart { id: a, seq: Some(b) },
             Kind::GoStartLocal => Act::GoStart { id: a, seq: None },
             Kind::GoStartLabel => {
-                self.queued.push_back(Cue {
-                    act: Act::Note(What::GoLabel { label: string(c) }),
-                    len: 0,
-                    ..*cue
-                });
-                Act::GoStart { id: a, seq: Some(b) }
+                self.queued.push_back(Cue { act: Act::GoStart { id: a, seq: Some(b) }, ..*cue });
+                cue.len = 0;
+                Act::Note(What::GoLabel { label: string(c) })
             }
             Kind::GoUnblock => Act::GoUnblock { id: a, seq: Some(b), stack },
             Kind::GoUnblockLocal => Act::GoUnblock { id: a, seq: None, stack },

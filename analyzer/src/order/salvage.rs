@@ -194,7 +194,7 @@ impl Remains {
             lanes,
             clock: generation.clock,
             start: generation.start,
-            is_lossy: self.is_lossy,
+            is_lossy: self.is_lossy || resumes.is_some(),
             resumes,
         }
     }

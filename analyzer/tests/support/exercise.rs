@@ -79,12 +79,20 @@ impl Rendered {
         Some(())
     }
 
-    fn statistics(&mut self, trace: &Trace, scope: &Scope, choice: usize) -> Option<()> {
+    fn statistics(
+        &mut self,
+        trace: &Trace,
+        scope: &Scope,
+        end: Nanos,
+        choice: usize,
+    ) -> Option<()> {
+        // A changed byte can make a trace last for days, and everything rendered is kept here.
+        let interval = (end > Nanos::secs(100)).then_some(Nanos(end.0 / 100));
         let requests = (Tasks::new(Filter::default()), Regions::new(Filter::default()));
         let scheduler = (
             Steals::default(),
             Preemptions::default(),
-            Schedtrace::new(None, choice.is_multiple_of(2)),
+            Schedtrace::new(interval, choice.is_multiple_of(2)),
         );
         let mut all = (Latency::default(), Gc::default(), requests, scheduler);
         let world = trace.run(scope, &mut all).ok()?;
@@ -145,7 +153,7 @@ fn render(trace: &Trace, choice: usize) -> Option<Vec<u8>> {
     };
     match group {
         0 => out.timelines(trace, &scope, choice)?,
-        1 => out.statistics(trace, &scope, choice)?,
+        1 => out.statistics(trace, &scope, Nanos(end), choice)?,
         2 => out.verdicts(trace, &scope)?,
         3 => {
             let foci = [

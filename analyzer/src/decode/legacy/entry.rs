@@ -80,6 +80,12 @@ kinds! {
 }
 
 impl Kind {
+    /// The kind of the entry that starts with this byte.
+    #[inline(always)]
+    pub fn of(byte: u8) -> Option<Self> {
+        TABLE[usize::from(byte & 63)].map(|(kind, ..)| kind)
+    }
+
     /// Whether its first number is a time delta.
     #[inline(always)]
     pub fn is_timed(self) -> bool {
