@@ -16,7 +16,7 @@ pub const HEADER_SEARCH: u64 = 1 << 20;
 pub const FILES: usize = 100_000;
 /// Redirects of one request.
 pub const REDIRECTS: u32 = 10;
-/// Ps in a legacy trace. Go's own limit was 1,024 until it was lifted.
+/// GOMAXPROCS, and Ps in a legacy trace. Go's own limit was 1,024 until it was lifted.
 pub const PROCS: u64 = 1 << 14;
 /// Faults that are described one by one. Further ones are only counted.
 pub const FAULTS: usize = 100;

@@ -222,6 +222,9 @@ impl Stitcher {
                 analysis.note(&Place { g, ..place }.note(Fact::Sample(stack)), &self.world);
                 return Ok(());
             }
+            What::ProcsChange { procs } if u64::from(procs) > crate::limits::PROCS => {
+                return Err("GOMAXPROCS is past the limit of 16,384");
+            }
             What::ProcsChange { procs } => Fact::Gomaxprocs(*self.world.gomaxprocs.insert(procs)),
             What::GoLabel { label } => {
                 Fact::Label(self.locals.symbols.name(label, &mut self.world.symbols))
