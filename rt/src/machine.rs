@@ -244,6 +244,7 @@ impl Thread {
 
 /// What a thread of a runtime is doing.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux is sampled"))]
 pub(crate) struct Running {
     pub thread: u64,
     pub proc: Option<u64>,
@@ -252,6 +253,7 @@ pub(crate) struct Running {
 }
 
 /// What this thread is doing, if it is a runtime's. It only loads words, so a signal handler may call it.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux is sampled"))]
 pub(crate) fn sample() -> Option<Running> {
     Thread::with(|thread| {
         thread.map(|thread| Running {

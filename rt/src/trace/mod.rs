@@ -133,6 +133,7 @@ impl Handle {
         FlightRecorder::start(&self.shared.tracing.recorder, limits)
     }
 
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux is sampled"))]
     pub(crate) fn add_sample(&self, sample: Sample) {
         self.shared.tracing.recorder.add_sample(sample);
     }
