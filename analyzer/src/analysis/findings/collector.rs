@@ -39,18 +39,18 @@ impl Evidence<'_> {
     fn assists(&self) -> Option<Finding> {
         let (assists, stack) = sum_up(&self.vitals.assists);
         let running: Nanos = self.functions.iter().map(|row| row.times.running_ns).sum();
-        let share = assists.total.share_of(running)?;
-        (self.is_long() && share >= 0.15 && self.mean(assists.total) >= 0.1).then(|| {
+        let share = self.vitals.assist_work.share_of(running)?;
+        let waiting = self.mean(assists.total);
+        (self.is_long() && (waiting >= 1.0 || (waiting >= 0.1 && share >= 0.05))).then(|| {
             let message = format!(
                 "goroutines lost {} to helping the collector, up to {} at a time",
                 assists.total, assists.longest.0
             );
             let advice = "allocate less here, or raise GOGC or GOMEMLIMIT";
-            let severity =
-                Severity::of(share >= 0.3 && assists.longest.0 >= Nanos::millis(5), false);
+            let severity = Severity::of(share >= 0.25, false);
             Finding::new(Kind::GcAssist, severity, message, advice, "gc")
                 .because(format!(
-                    "{} in {}; with their waits for the collector, that is {} of all time running",
+                    "{} in {} took {} of the time that goroutines ran",
                     counted(assists.count, "assist"),
                     counted(self.vitals.gc_cycles, "cycle"),
                     percent(share)

@@ -17,7 +17,7 @@ impl Evidence<'_> {
     fn growth(&self) -> Option<Finding> {
         let most = self.vitals.most_in_syscalls;
         let (calls, stack) = sum_up(&self.vitals.blocking_calls);
-        (most >= 32.max(2 * self.world.gomaxprocs.unwrap_or(0))).then(|| {
+        (most >= 32.max(self.world.gomaxprocs.unwrap_or(0).saturating_mul(2))).then(|| {
             let message = format!(
                 "{} were in system calls at once, each on a thread of its own",
                 counted(most.into(), "goroutine")

@@ -125,10 +125,15 @@ pub struct Vitals {
     /// System calls that lost their P, or had not ended.
     pub blocking_calls: ByStack<Tally>,
     pub assists: ByStack<Tally>,
+    /// The part of the assists spent running rather than waiting for the collector or a P.
+    pub assist_work: Nanos,
     pub gc_cycles: u64,
     /// Stops of the world but the tracer's own, with the longest one's purpose and stack.
     pub stops: (Tally, Option<Name>, Option<StackId>),
     is_collecting: bool,
+    /// When each assist under way began, and how many there are.
+    assisting: Dense<Slot, Option<Nanos>>,
+    open_assists: u32,
     tick: u64,
     /// The fewest goroutines alive lately, and when.
     trough: Option<(u32, Nanos)>,
@@ -187,6 +192,21 @@ impl Vitals {
                 stack: transition.opened.stack,
             };
         }
+    }
+
+    /// Counts the part of a run that was an assist, and says whether any was.
+    fn pause_assist(&mut self, g: Slot, start: Nanos, end: Nanos) -> bool {
+        let began = self.assisting.get(g).copied().flatten();
+        began.inspect(|&began| self.assist_work += end - start.max(began)).is_some()
+    }
+
+    fn mark_assist(&mut self, g: Slot, at: Nanos, begins: bool, world: &World) {
+        let span = &world.goroutine(g).span;
+        if span.state == State::Running {
+            self.pause_assist(g, span.start, at);
+        }
+        *self.assisting.entry(g) = begins.then_some(at);
+        self.open_assists = self.open_assists.saturating_add_signed(if begins { 1 } else { -1 });
     }
 
     #[cold]
@@ -257,7 +277,9 @@ impl Analysis for Vitals {
             _ if closed.state == State::Syscall && world.shows(g) => {
                 self.blocking_calls.at(closed.stack).add(closed.start, at);
             }
-            _ if closed.state == State::Running && at - closed.start >= TIME_SLICE => {
+            _ if closed.state != State::Running => {}
+            _ if self.open_assists > 0 && self.pause_assist(g, closed.start, at) => {}
+            _ if at - closed.start >= TIME_SLICE => {
                 let is_slice = opened.cause == Cause::Stop && opened.reason == Reason::PREEMPTED;
                 self.long_run(g, closed.start, at, is_slice, world);
             }
@@ -276,6 +298,11 @@ impl Analysis for Vitals {
 
     #[inline(always)]
     fn note(&mut self, note: &Note, world: &World) {
+        if let (Fact::Begin(activity) | Fact::End { activity, .. }, Some(g)) = (note.fact, note.g)
+            && activity.kind == ActivityKind::MarkAssist
+        {
+            self.mark_assist(g, note.at, matches!(note.fact, Fact::Begin(_)), world);
+        }
         match note.fact {
             Fact::End { activity, finished } => self.end(activity, note.at, finished, world),
             Fact::Begin(activity) => self.is_collecting |= activity.kind == ActivityKind::Gc,
