@@ -8,6 +8,7 @@ use loom::thread::{spawn, yield_now};
 
 use crate::claim::{Claim, Owner};
 use crate::sched::global_queue::{GlobalQueue, Producer};
+use crate::sched::runnext::Runnext;
 use crate::sched::searchers::Searchers;
 use crate::task::signal::{Signal, Woke};
 
@@ -68,6 +69,40 @@ fn loom_work_is_seen_by_the_last_spinner_or_wakes_another() {
             assert!(going_idle.join().unwrap() || woke, "work is queued, and every M sleeps");
         });
     }
+}
+
+/// The wake of a goroutine as x86 runs it: its read-modify-write is the only fence, and comes before
+/// the slot is filled.
+#[test]
+fn loom_an_announced_goroutine_is_seen_or_wakes_another_machine() {
+    loom::model(|| {
+        let (searchers, next) = (Arc::new(Searchers::new()), Arc::new(Runnext::<u8>::new()));
+        let (counts, slot) = (searchers.clone(), next.clone());
+        let going_idle = spawn(move || {
+            counts.set_idle_procs(1);
+            counts.stop_searching(false, || slot.has_work())
+        });
+        next.announce(true);
+        fence(SeqCst);
+        next.replace(std::ptr::dangling_mut());
+        let woke = searchers.must_wake();
+        next.announce(false);
+        assert!(going_idle.join().unwrap() || woke, "work is queued, and every M sleeps");
+    });
+}
+
+#[test]
+fn loom_runnext_loses_and_doubles_nothing() {
+    loom::model(|| {
+        let next = Arc::new(Runnext::<u8>::new());
+        let slot = next.clone();
+        let thief = spawn(move || slot.take().addr());
+        let displaced =
+            [1, 2].map(|item| next.replace(std::ptr::without_provenance_mut(item)).addr());
+        let mut all = [displaced[0], displaced[1], next.take().addr(), thief.join().unwrap()];
+        all.sort_unstable();
+        assert_eq!(all, [0, 0, 1, 2]);
+    });
 }
 
 #[test]

@@ -1,47 +1,27 @@
 //! A P's run queue: the runnext slot and a ring of 256. Only this file knows crossbeam-deque.
 
-use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crossbeam_deque::{Steal, Stealer, Worker};
 
+use super::runnext::Runnext;
 use crate::task::{Goroutine, Header};
 
 pub(crate) const CAPACITY: usize = 256;
 
-#[derive(Default)]
-#[repr(align(128))]
-struct Runnext {
-    /// Only the holder fills it; anyone may empty it.
-    slot: AtomicPtr<Header>,
-    /// The holder may be about to fill it, so an M must not go idle on finding it empty.
-    announced: AtomicBool,
-}
-
-impl Runnext {
-    #[inline(always)]
-    fn is_empty(&self) -> bool {
-        self.slot.load(Relaxed).is_null()
-    }
-
-    #[inline(always)]
-    fn replace(&self, goroutine: Option<Goroutine>) -> Option<Goroutine> {
-        let previous = self.slot.swap(goroutine.map_or(ptr::null_mut(), Goroutine::as_raw), SeqCst);
-        // SAFETY: the slot holds null or a runnable goroutine, which the swap made ours.
-        unsafe { Goroutine::from_raw(previous) }
-    }
-
-    #[inline(always)]
-    fn take(&self) -> Option<Goroutine> {
-        if self.is_empty() { None } else { self.replace(None) }
-    }
+/// Uses the runnext slot in a way that empties it, or finds it empty.
+#[inline(always)]
+fn out_of(
+    next: &Runnext<Header>,
+    empty: impl FnOnce(&Runnext<Header>) -> *mut Header,
+) -> Option<Goroutine> {
+    // SAFETY: only runnable goroutines go into the slot, and each comes out to one caller.
+    unsafe { Goroutine::from_raw(empty(next)) }
 }
 
 /// The holder's end.
 pub(crate) struct LocalQueue {
-    next: Arc<Runnext>,
+    next: Arc<Runnext<Header>>,
     ring: Worker<Goroutine>,
     /// Steals land here first, where they can be counted before anyone takes them again.
     loot: Worker<Goroutine>,
@@ -49,14 +29,17 @@ pub(crate) struct LocalQueue {
 
 /// The thieves' end.
 pub(crate) struct Stealable {
-    next: Arc<Runnext>,
+    next: Arc<Runnext<Header>>,
     ring: Stealer<Goroutine>,
 }
 
 impl LocalQueue {
     pub fn new() -> (Self, Stealable) {
-        let queue =
-            Self { next: Arc::default(), ring: Worker::new_fifo(), loot: Worker::new_fifo() };
+        let queue = Self {
+            next: Arc::new(Runnext::new()),
+            ring: Worker::new_fifo(),
+            loot: Worker::new_fifo(),
+        };
         let stealable = Stealable { next: queue.next.clone(), ring: queue.ring.stealer() };
         (queue, stealable)
     }
@@ -71,22 +54,18 @@ impl LocalQueue {
     /// this was a read-modify-write.
     #[inline(always)]
     pub fn replace_next(&self, goroutine: Goroutine) -> Option<Goroutine> {
-        if self.next.is_empty() {
-            self.next.slot.store(goroutine.as_raw(), Release);
-            return None;
-        }
-        self.next.replace(Some(goroutine))
+        out_of(&self.next, |next| next.replace(goroutine.as_raw()))
     }
 
     /// Makes the queue count as not empty, or ends that.
     #[inline(always)]
     pub fn announce(&self, filling: bool) {
-        self.next.announced.store(filling, Release);
+        self.next.announce(filling);
     }
 
     #[inline(always)]
     pub fn take_next(&self) -> Option<Goroutine> {
-        self.next.take()
+        out_of(&self.next, Runnext::take)
     }
 
     /// Appends to the ring. False if it is full.
@@ -122,10 +101,8 @@ impl Stealable {
     }
 
     pub fn is_empty(&self) -> bool {
-        // In the order in which a goroutine moves, so that none is missed on its way.
-        !self.next.announced.load(Acquire)
-            && self.next.slot.load(Acquire).is_null()
-            && self.ring.is_empty()
+        // A displaced goroutine moves from the first to the second.
+        !self.next.has_work() && self.ring.is_empty()
     }
 
     pub fn has_next(&self) -> bool {
@@ -133,6 +110,6 @@ impl Stealable {
     }
 
     pub fn steal_next(&self) -> Option<Goroutine> {
-        self.next.take()
+        out_of(&self.next, Runnext::take)
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod local_queue;
 pub(crate) mod poller;
 mod ready;
 mod run;
+pub(crate) mod runnext;
 pub(crate) mod searchers;
 mod shutdown;
 pub(crate) mod steal;
