@@ -13,6 +13,9 @@ use gmpscope_rt::{Runtime, block_on, blocking, chan, go};
 const SLOW: Duration = Duration::from_millis(350);
 
 fn main() {
+    // A missed deadlock would hang, and a thread that watched for that would itself hide it.
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::alarm(300) };
     if cfg!(target_os = "linux") {
         the_report_names_who_waits_for_what(false);
         the_report_names_who_waits_for_what(true);
