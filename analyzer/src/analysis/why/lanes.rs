@@ -48,9 +48,11 @@ pub struct Lane {
 /// Fills lanes, each over its own stretch of time.
 pub struct Filler<'a> {
     lanes: Vec<(Nanos, Nanos, &'a mut Lane)>,
-    /// The earliest and latest time that any lane wants.
-    pub from: Nanos,
-    pub to: Nanos,
+    /// No lane wants a span this short.
+    finest: Nanos,
+    /// By this time every lane is full, even if the threads are a little out of order.
+    until: Nanos,
+    is_full: bool,
 }
 
 impl<'a> Filler<'a> {
@@ -61,23 +63,28 @@ impl<'a> Filler<'a> {
             (start - margin, start + length + margin, lane)
         };
         let lanes: Vec<_> = lanes.map(widen).collect();
-        let (from, to) =
-            (lanes.iter().map(|lane| lane.0).min()?, lanes.iter().map(|lane| lane.1).max()?);
-        Some(Self { lanes, from, to })
+        let finest = lanes.iter().map(|&(from, to, _)| Nanos((to - from).0 / FINEST)).min()?;
+        let until = lanes.iter().map(|&(_, to, _)| to).max()? + Nanos::millis(50);
+        Some(Self { lanes, finest, until, is_full: false })
     }
 }
 
 impl Analysis for Filler<'_> {
     fn order(&self) -> Order {
-        Order::Loose
+        Order::Causal
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.is_full
     }
 
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, .. } = *transition;
-        if at < self.from || !closed.state.is_live() {
+        if at - closed.start <= self.finest || !closed.state.is_live() {
             return;
         }
+        self.is_full |= at > self.until;
         let id = world.goroutine(g).id;
         for (from, to, lane) in self.lanes.iter_mut().filter(|(.., lane)| lane.goroutine == id) {
             let (start_ns, end_ns) = (closed.start.max(*from), at.min(*to));

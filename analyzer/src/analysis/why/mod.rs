@@ -90,8 +90,7 @@ pub fn explain(trace: &Trace, options: &Options) -> Result<WhyView, Error> {
         stall.lanes.iter_mut().map(move |lane| (start, length, lane))
     });
     if let Some(mut filler) = lanes::Filler::new(lanes) {
-        let to = options.scope.to.unwrap_or(Nanos::MAX).min(filler.to);
-        trace.run(&Scope { to: Some(to), ..options.scope.clone() }, &mut filler)?;
+        trace.run(&options.scope, &mut filler)?;
     }
     Ok(view)
 }
