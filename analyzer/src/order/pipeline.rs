@@ -15,6 +15,9 @@ use crate::{Damage, Nanos};
 /// Large enough that waking the other thread is rare, small enough to stay in cache.
 const BLOCK_EVENTS: usize = 8192;
 const BLOCKS_AHEAD: usize = 32;
+/// A block was last read by another core, and small writes to it would each wait for that core to give
+/// up its copy. So events gather in a stage that fits the first-level cache, and go over in one copy.
+const STAGE_EVENTS: usize = 256;
 
 /// What the consumer is told about a unit, in this order.
 pub(crate) enum Message<Events> {
@@ -25,12 +28,13 @@ pub(crate) enum Message<Events> {
 
 /// Where a [`Unit`] puts its events.
 pub struct Sender {
+    stage: Vec<Event>,
     block: Vec<Event>,
     full: mpsc::SyncSender<Message<Vec<Event>>>,
     spent: mpsc::Receiver<Vec<Event>>,
     opening: bool,
     order: Order,
-    /// The time of the unit's last event that has left `block`.
+    /// The time of the unit's last event that has left `stage`.
     flushed: Nanos,
     wanted: bool,
 }
@@ -55,7 +59,7 @@ impl Sender {
 
     /// The time of the last event that the unit has sent; zero if none.
     pub fn latest(&self) -> Nanos {
-        self.block.last().map_or(self.flushed, |event| event.at)
+        self.stage.last().map_or(self.flushed, |event| event.at)
     }
 
     /// Sends the tables that the events after it refer to. Later tables must extend earlier ones.
@@ -67,23 +71,34 @@ impl Sender {
     /// Sends an event.
     #[inline(always)]
     pub fn push(&mut self, event: Event) {
-        if self.block.len() == self.block.capacity() {
-            self.flush();
+        if self.stage.len() == self.stage.capacity() {
+            self.unstage();
         }
-        self.block.push(event);
+        self.stage.push(event);
     }
 
     #[cold]
     #[inline(never)]
-    fn flush(&mut self) {
-        if !self.block.is_empty() {
-            self.flushed = self.latest();
-            let block = mem::take(&mut self.block);
-            self.send(Message::Events(block));
-            self.block = self.spent.try_recv().unwrap_or_default();
-            self.block.clear();
+    fn unstage(&mut self) {
+        self.flushed = self.latest();
+        self.block.append(&mut self.stage);
+        if self.block.len() >= BLOCK_EVENTS {
+            self.send_block();
         }
-        self.block.reserve_exact(BLOCK_EVENTS);
+    }
+
+    fn flush(&mut self) {
+        self.unstage();
+        if !self.block.is_empty() {
+            self.send_block();
+        }
+    }
+
+    fn send_block(&mut self) {
+        let block = mem::take(&mut self.block);
+        self.send(Message::Events(block));
+        self.block = self.spent.try_recv().unwrap_or_else(|_| Vec::with_capacity(BLOCK_EVENTS));
+        self.block.clear();
     }
 
     fn send(&mut self, message: Message<Vec<Event>>) {
@@ -105,6 +120,7 @@ pub(crate) fn order_all(
             let (recycle, spent) = mpsc::channel();
             scope.spawn(move || {
                 let mut out = Sender {
+                    stage: Vec::with_capacity(STAGE_EVENTS),
                     block: Vec::new(),
                     full,
                     spent,
