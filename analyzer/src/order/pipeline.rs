@@ -17,7 +17,7 @@ const BLOCK_EVENTS: usize = 8192;
 const BLOCKS_AHEAD: usize = 32;
 /// A block was last read by another core, and small writes to it would each wait for that core to give
 /// up its copy. So events gather in a stage that fits the first-level cache, and go over in one copy.
-const STAGE_EVENTS: usize = 256;
+const STAGE_EVENTS: usize = 512;
 
 /// What the consumer is told about a unit, in this order.
 pub(crate) enum Message<Events> {
