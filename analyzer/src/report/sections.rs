@@ -144,8 +144,8 @@ fn histograms(html: &mut Html, latency: &LatencyView, rows: usize) {
     // The command has room for few histograms, so its own give way to one of each measure.
     let is_histogram = |index: usize| matches!(page.blocks.get(index), Some(Block::Bars(_)));
     for (index, block) in page.blocks.iter().enumerate() {
-        if !is_histogram(index) && !(matches!(block, Block::Heading(_)) && is_histogram(index + 1))
-        {
+        let heads_one = matches!(block, Block::Heading(_)) && is_histogram(index + 1);
+        if !is_histogram(index) && !heads_one {
             html.block(block);
         }
     }
