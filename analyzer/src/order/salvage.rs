@@ -129,9 +129,10 @@ impl Remains {
                 (_, Piece::EndOfGeneration) => {}
             }
         }
-        // Go writes its stacks once every thread has flushed.
+        // Go writes its stacks once every thread has flushed. A gap before it may reach into it.
+        let has = |kind| batches.iter().any(|(batch, _)| batch.kind == kind);
         remains.is_lossy =
-            holes > 0 || !batches.iter().any(|(batch, _)| batch.kind == BatchKind::Stacks);
+            holes > 0 || generation.follows_gap || !has(BatchKind::Sync) || !has(BatchKind::Stacks);
         // Frames name strings, which come later in the file.
         batches.sort_by_key(|(batch, _)| batch.kind == BatchKind::Stacks);
         let (mut holes_seen, mut buffer) = (Vec::new(), Vec::new());
