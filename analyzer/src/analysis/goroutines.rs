@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::top::Top;
 use crate::dense::Dense;
 use crate::timeline::{
-    Analysis, Cause, GoId, Name, Order, Reason, Slot, State, Text, Transition, World,
+    Analysis, Cause, GoId, Goroutine, Name, Order, Reason, Slot, State, Text, Transition, World,
 };
 use crate::view::{Cell, Page, Table, Tone, View};
 use crate::{Nanos, cells};
@@ -40,43 +40,76 @@ pub struct Wait {
     pub waiting_ns: Nanos,
 }
 
+/// A wait's reason, and whether that is inferred.
+type Why = (Reason, bool);
+
 /// The running totals of one goroutine or function.
 #[derive(Clone, Default)]
-struct Totals {
+struct Totals<W = FewWaits> {
     /// By state, but for waits.
     times: [Nanos; 4],
     runs: u64,
-    /// By reason and whether that is inferred.
-    waits: SmallVec<[((Reason, bool), Nanos); 2]>,
+    waits: W,
 }
 
-impl Totals {
+/// Time blocked, by reason.
+trait Waits {
+    fn add(&mut self, why: Why, time: Nanos);
+}
+
+/// Small, for each of a million goroutines.
+type FewWaits = SmallVec<[(Why, Nanos); 2]>;
+
+impl Waits for FewWaits {
+    #[inline(always)]
+    fn add(&mut self, why: Why, time: Nanos) {
+        match self.iter_mut().find(|(known, _)| *known == why) {
+            Some((_, total)) => *total += time,
+            None => self.push((why, time)),
+        }
+    }
+}
+
+/// Needs no search, whose length the processor cannot predict.
+type AllWaits = Dense<Reason, [Nanos; 2]>;
+
+impl Waits for AllWaits {
+    #[inline(always)]
+    fn add(&mut self, (reason, inferred): Why, time: Nanos) {
+        self.entry(reason)[usize::from(inferred)] += time;
+    }
+}
+
+impl<W: Waits> Totals<W> {
     #[inline(always)]
     fn fold(&mut self, transition: &Transition, world: &World) {
         let Transition { g, closed, at, .. } = *transition;
         let Some(time) = world.share(g, closed.start, at) else { return };
         self.runs += u64::from(transition.cause == Cause::Start);
         match closed.state {
-            State::Waiting => self.wait((closed.reason, closed.cause == Cause::Status), time),
+            State::Waiting => self.waits.add((closed.reason, closed.cause == Cause::Status), time),
             State::Dead | State::Unknown => {}
             state => self.times[state as usize] += time,
         }
     }
 
-    #[inline(always)]
-    fn wait(&mut self, reason: (Reason, bool), time: Nanos) {
-        match self.waits.iter_mut().find(|(known, _)| *known == reason) {
-            Some((_, total)) => *total += time,
-            None => self.waits.push((reason, time)),
-        }
-    }
-
-    fn add(&mut self, other: &Self) {
+    fn add(&mut self, other: &Totals) {
         self.times.iter_mut().zip(other.times).for_each(|(total, time)| *total += time);
         self.runs += other.runs;
-        other.waits.iter().for_each(|&(reason, time)| self.wait(reason, time));
+        other.waits.iter().for_each(|&(why, time)| self.waits.add(why, time));
     }
+}
 
+impl From<Totals<AllWaits>> for Totals {
+    fn from(Totals { times, runs, waits }: Totals<AllWaits>) -> Self {
+        let waits = waits.into_entries().flat_map(|(reason, [recorded, inferred])| {
+            [((reason, false), recorded), ((reason, true), inferred)]
+        });
+        Self { times, runs, waits: waits.filter(|&(_, time)| time > Nanos::ZERO).collect() }
+    }
+}
+
+impl Totals {
     fn times(&self) -> Times {
         let [running_ns, runnable_ns, _, syscall_ns] = self.times;
         let waiting_ns = self.waits.iter().map(|&(_, time)| time).sum();
@@ -148,7 +181,8 @@ impl SortKey {
 /// Totals for each function.
 #[derive(Default)]
 pub struct ByFunction {
-    ledger: Ledger,
+    /// What goroutines did before their function was known.
+    early: Dense<Slot, Option<Totals>>,
     functions: Dense<Name, Group>,
     unnamed: Group,
 }
@@ -157,7 +191,7 @@ pub struct ByFunction {
 struct Group {
     count: u64,
     alive: u64,
-    totals: Totals,
+    totals: Totals<AllWaits>,
 }
 
 /// The goroutines of one function.
@@ -192,18 +226,31 @@ impl Analysis for ByFunction {
 
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
-        self.ledger.add(transition, world);
+        if !transition.closed.state.is_live() {
+            return;
+        }
+        match *world.goroutine(transition.g) {
+            Goroutine { is_named: true, function: Some(name), .. } => {
+                self.functions.entry(name).totals.fold(transition, world)
+            }
+            _ => self.early.entry(transition.g).get_or_insert_default().fold(transition, world),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self, g: Slot, world: &World) {
-        let (totals, goroutine) = (self.ledger.0.take(g), world.goroutine(g));
+        let (early, goroutine) = (self.early.get_mut(g), world.goroutine(g));
         if world.shows(g) {
             let group =
                 goroutine.function.map_or(&mut self.unnamed, |name| self.functions.entry(name));
             group.count += 1;
             group.alive += u64::from(goroutine.span.state.is_live());
-            group.totals.add(&totals);
+            if let Some(Some(totals)) = &early {
+                group.totals.add(totals);
+            }
+        }
+        if let Some(early) = early {
+            *early = None;
         }
     }
 }
@@ -214,7 +261,7 @@ impl ByFunction {
         let named = self.functions.into_entries().map(|(name, group)| (Some(name), group));
         let groups = named.chain([(None, self.unnamed)]).filter(|(_, group)| group.count > 0);
         let rows = groups.map(|(name, Group { count, alive, totals })| {
-            let (times, waits) = totals.split(world);
+            let (times, waits) = Totals::from(totals).split(world);
             FunctionRow { function: world.symbols.text(name), count, alive, times, waits }
         });
         Functions { duration_ns: world.duration(), functions: rows.collect() }

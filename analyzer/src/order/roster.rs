@@ -84,6 +84,10 @@ impl Skimmer {
     /// The offset of the first such type byte in `events`.
     fn find(&self, events: &[u8]) -> Option<usize> {
         let step = |state: u64, &byte: &u8| self.0[usize::from(byte)] >> (state & 63);
+        // Creations and statuses come in runs.
+        if step(0, events.first()?) & 63 == Self::STOP {
+            return Some(0);
+        }
         let (mut state, mut passed) = (0, 0);
         for chunk in events.as_chunks::<16>().0 {
             let after = chunk.iter().fold(state, step);

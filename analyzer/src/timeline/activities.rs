@@ -1,18 +1,18 @@
-//! Pairs the beginnings and ends of tasks, regions and the collector's ranges, and passes on other notes.
+//! Keeps the open activities, pairs the ends of the runtime's own, and passes on other notes.
 
 use super::stitcher::{Fault, Place, Stitcher};
 use super::{Activity, ActivityKind, Analysis, Fact, Name, Proc, Slot, StackId, TaskId};
 use crate::Nanos;
 use crate::dense::Dense;
-use crate::order::{What, Wide};
+use crate::order::What;
 
 /// The activities that are open.
 #[derive(Default)]
 pub struct Activities {
     /// Regions, assists and stops of the world, innermost last.
-    of_goroutine: Dense<Slot, Vec<Activity>>,
+    pub(super) of_goroutine: Dense<Slot, Vec<Activity>>,
     sweeps: Dense<Proc, Option<Activity>>,
-    tasks: foldhash::HashMap<TaskId, Activity>,
+    pub(super) tasks: foldhash::HashMap<TaskId, Activity>,
     gc: Option<Activity>,
     gc_seq: Option<u64>,
 }
@@ -41,12 +41,9 @@ impl Activities {
     }
 }
 
-fn task_id(id: Wide) -> Option<TaskId> {
-    (id.0 != 0).then_some(TaskId(id.0))
-}
-
 impl Stitcher {
-    fn activity(
+    #[inline(always)]
+    pub(super) fn activity(
         &self,
         kind: ActivityKind,
         place: Place,
@@ -67,25 +64,38 @@ impl Stitcher {
     }
 
     /// An activity that began before anything was recorded.
-    fn earlier(&self, kind: ActivityKind, place: Place, name: Option<Name>) -> Activity {
+    pub(super) fn earlier(&self, kind: ActivityKind, place: Place, name: Option<Name>) -> Activity {
         let created = place.g.and_then(|g| self.world.goroutine(g).created).unwrap_or_default();
         let start = self.known_since.max(self.world.start).max(created);
         Activity { start, cut: true, ..self.activity(kind, place, name, None) }
     }
 
-    fn begin(&self, analysis: &mut dyn Analysis, place: Place, activity: Activity) -> Activity {
+    #[inline(always)]
+    pub(super) fn begin(
+        &self,
+        analysis: &mut (impl Analysis + ?Sized),
+        place: Place,
+        activity: Activity,
+    ) -> Activity {
         analysis
             .note(&Place { at: activity.start, ..place }.note(Fact::Begin(&activity)), &self.world);
         activity
     }
 
-    fn end(&self, analysis: &mut dyn Analysis, place: Place, activity: &Activity, finished: bool) {
+    #[inline(always)]
+    pub(super) fn end(
+        &self,
+        analysis: &mut (impl Analysis + ?Sized),
+        place: Place,
+        activity: &Activity,
+        finished: bool,
+    ) {
         let place = Place { at: place.at.max(activity.start), ..place };
         analysis.note(&place.note(Fact::End { activity, finished }), &self.world);
     }
 
     /// Ends an activity that is displaced by another of its kind.
-    fn displace(
+    pub(super) fn displace(
         &self,
         analysis: &mut dyn Analysis,
         place: Place,
@@ -118,44 +128,6 @@ impl Stitcher {
     ) -> Result<(), Fault> {
         use ActivityKind as Kind;
         let fact = match *what {
-            What::UserRegionBegin { task, name, stack } => {
-                let (name, stack) = (self.text(name), self.own_stack(place.g, stack));
-                let region = Activity {
-                    task: task_id(task),
-                    ..self.activity(Kind::Region, place, name, stack)
-                };
-                return self.begin_on_goroutine(analysis, place, region);
-            }
-            What::UserRegionEnd { task, name } => {
-                let name = self.text(name);
-                return self.end_region(analysis, place, task_id(task), name);
-            }
-            What::UserTaskBegin { task, parent, name, stack } => {
-                let (name, stack) = (self.text(name), self.own_stack(place.g, stack));
-                let (id, parent) = (TaskId(task.0), task_id(parent));
-                let task = Activity {
-                    task: Some(id),
-                    parent,
-                    ..self.activity(Kind::Task, place, name, stack)
-                };
-                let old = self.activities.tasks.insert(id, task);
-                let outcome = self.displace(analysis, place, old);
-                self.begin(analysis, place, task);
-                return outcome;
-            }
-            What::UserTaskEnd { task } => {
-                let id = TaskId(task.0);
-                let task = self.activities.tasks.remove(&id).unwrap_or_else(|| {
-                    let nowhere = Place::default();
-                    self.begin(
-                        analysis,
-                        nowhere,
-                        Activity { task: Some(id), ..self.earlier(Kind::Task, nowhere, None) },
-                    )
-                });
-                self.end(analysis, place, &task, true);
-                return Ok(());
-            }
             What::STWBegin { kind, stack } => {
                 let (name, stack) = (self.text(kind), self.own_stack(place.g, stack));
                 return self.begin_on_goroutine(
@@ -204,16 +176,6 @@ impl Stitcher {
                     Err("the collector's events are out of sequence")
                 };
             }
-            What::UserLog { task, key, value, stack } => {
-                let stack = self.own_stack(place.g, stack);
-                let tables = &self.locals.symbols.tables;
-                Fact::Log {
-                    task: task_id(task),
-                    key: tables.bytes(key),
-                    value: tables.bytes(value),
-                    stack,
-                }
-            }
             What::Sample { g, id, stack } => {
                 let g = g.and_then(|g| self.locals.g(g).ok()).or_else(|| self.by_id.get(id.0));
                 let g = g.filter(|&g| id.0 != 0 && self.world.goroutine(g).span.state.is_live());
@@ -237,7 +199,8 @@ impl Stitcher {
         Ok(())
     }
 
-    fn text(&mut self, text: Option<crate::decode::LocalString>) -> Option<Name> {
+    #[inline(always)]
+    pub(super) fn text(&mut self, text: Option<crate::decode::LocalString>) -> Option<Name> {
         text.map(|text| self.locals.symbols.name(Some(text), &mut self.world.symbols))
     }
 
@@ -245,7 +208,8 @@ impl Stitcher {
         self.opening.map(drop).ok_or("a phase of the collector is under way without having begun")
     }
 
-    fn innermost(&self, g: Slot, kind: ActivityKind) -> Option<usize> {
+    #[inline(always)]
+    pub(super) fn innermost(&self, g: Slot, kind: ActivityKind) -> Option<usize> {
         self.activities.of_goroutine.get(g)?.iter().rposition(|open| open.kind == kind)
     }
 
@@ -256,8 +220,7 @@ impl Stitcher {
         new: Activity,
     ) -> Result<(), Fault> {
         let g = place.g()?;
-        let twin =
-            if new.kind == ActivityKind::Region { None } else { self.innermost(g, new.kind) };
+        let twin = self.innermost(g, new.kind);
         let old = twin.map(|index| self.activities.of_goroutine[g].remove(index));
         let outcome = self.displace(analysis, place, old);
         self.activities.of_goroutine.entry(g).push(new);
@@ -279,29 +242,6 @@ impl Stitcher {
         let activity = self.activities.of_goroutine[g].remove(index);
         self.end(analysis, place, &activity, true);
         Ok(())
-    }
-
-    fn end_region(
-        &mut self,
-        analysis: &mut dyn Analysis,
-        place: Place,
-        task: Option<TaskId>,
-        name: Option<Name>,
-    ) -> Result<(), Fault> {
-        let g = place.g()?;
-        let Some(index) = self.innermost(g, ActivityKind::Region) else {
-            let region = self.begin(
-                analysis,
-                place,
-                Activity { task, ..self.earlier(ActivityKind::Region, place, name) },
-            );
-            self.end(analysis, place, &region, true);
-            return Ok(());
-        };
-        let region = self.activities.of_goroutine[g].remove(index);
-        let nests = (region.task, region.name) == (task, name);
-        self.end(analysis, place, &region, nests);
-        if nests { Ok(()) } else { Err("a region ends while one inside it is open") }
     }
 
     fn sweep(

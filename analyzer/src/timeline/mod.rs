@@ -1,6 +1,7 @@
 //! Ordered events to one stream of transitions, which every analysis folds. Keeps no span once it closes.
 
 mod activities;
+mod annotations;
 mod extension;
 mod mend;
 pub mod naming;

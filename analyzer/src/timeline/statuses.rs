@@ -42,14 +42,9 @@ impl Stitcher {
     }
 
     #[inline(never)]
-    pub fn introduce(
-        &mut self,
-        analysis: &mut dyn Analysis,
-        place: Place,
-        event: &Event,
-    ) -> Result<(), Fault> {
+    pub fn introduce(&mut self, analysis: &mut dyn Analysis, event: &Event) -> Result<(), Fault> {
         // A status holds from the start of an opening unit, whenever it was written.
-        let place = Place { at: self.opening.unwrap_or(place.at), ..place };
+        let place = Place { at: self.opening.unwrap_or(event.at), ..self.place(event) };
         match (event.what, event.thread) {
             (What::Thread { id }, Some(local)) => {
                 if self.thread_ids.insert(id.0, Thread::at(self.world.threads.len())) {

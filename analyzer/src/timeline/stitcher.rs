@@ -3,6 +3,8 @@
 //! The frequent events are compiled together with the analysis; the rest reach it through `dyn`.
 //! A fault never stops the run: the world is reconciled or the event passed over, and it is reported.
 
+use gmpscope_wire::GoStatus;
+
 use super::activities::Activities;
 use super::remap::Remap;
 use super::{
@@ -12,7 +14,7 @@ use super::{
 use crate::Nanos;
 use crate::decode::LocalStack;
 use crate::dense::{Dense, IdMap};
-use crate::order::{Event, LocalG, LocalP, LocalThread, What};
+use crate::order::{Event, LocalG, LocalP, LocalThread, What, Wide};
 
 /// An event that contradicts what came before it.
 pub type Fault = &'static str;
@@ -105,16 +107,22 @@ impl Stitcher {
         }
     }
 
+    /// Functions that are not inlined find this for themselves, so that it stays in registers here.
     #[inline(always)]
-    fn apply<A: Analysis>(&mut self, event: &Event, analysis: &mut A) -> Result<(), Fault> {
+    pub fn place(&self, event: &Event) -> Place {
         let thread = event.thread.and_then(|thread| *self.locals.threads.get(thread)?);
         let (proc, g) = thread.map_or((None, None), |thread| {
             let machine = &self.world.threads[thread];
             (machine.proc, machine.goroutine)
         });
-        let place = Place { at: event.at, thread, proc, g };
+        Place { at: event.at, thread, proc, g }
+    }
+
+    #[inline(always)]
+    fn apply<A: Analysis>(&mut self, event: &Event, analysis: &mut A) -> Result<(), Fault> {
+        let place @ Place { at, thread, proc, .. } = self.place(event);
         let before = self.world.now;
-        self.world.now = before.max(event.at);
+        self.world.now = before.max(at);
         match event.what {
             What::GoStart { g } => self.start(analysis, place, self.locals.g(g)?)?,
             What::GoUnblock { g, stack } => {
@@ -122,55 +130,47 @@ impl Stitcher {
             }
             What::GoBlock { reason, stack } => {
                 let reason = self.locals.symbols.reason(reason, &mut self.world.symbols);
-                self.leave(
-                    analysis,
-                    place,
-                    Span { reason, ..place.span(State::Waiting, Cause::Block) },
-                    stack,
-                )?;
+                let span = Span { reason, ..place.span(State::Waiting, Cause::Block) };
+                self.leave(analysis, place, span, stack)?;
             }
             What::GoStop { reason, stack } => {
                 let reason = self.locals.symbols.reason(reason, &mut self.world.symbols);
-                self.leave(
-                    analysis,
-                    place,
-                    Span { reason, ..place.span(State::Runnable, Cause::Stop) },
-                    stack,
-                )?;
+                let span = Span { reason, ..place.span(State::Runnable, Cause::Stop) };
+                self.leave(analysis, place, span, stack)?;
             }
-            What::GoCreate { status, g, id, start_stack, stack } => {
-                self.create(
-                    analysis,
-                    place,
-                    status.into(),
-                    g,
-                    GoId::new(id.0),
-                    [start_stack, stack],
-                );
+            What::GoCreate { status: GoStatus::Runnable, g, id, start_stack, stack } => {
+                self.create(analysis, place, State::Runnable, g, id, [start_stack, stack])
             }
-            What::GoDestroy => self.destroy(analysis, place)?,
+            What::GoDestroy if self.expect(place.g()?, State::Running).is_ok() => {
+                self.destroy(analysis, place, State::Running)?
+            }
             What::GoSyscallBegin { stack } => {
-                let (g, stack) = (place.g()?, self.own_stack(place.g, stack));
+                let g = self.expect(place.g()?, State::Running)?;
+                let stack = self.own_stack(Some(g), stack);
                 self.world.goroutines[g].stack = stack;
-                self.enter(
-                    analysis,
-                    g,
-                    Span { stack, ..place.span(State::Syscall, Cause::SyscallBegin) },
-                    None,
-                );
-                self.enter_proc(analysis, proc, event.at, ProcState::Syscall, thread, false);
+                let span = Span { stack, ..place.span(State::Syscall, Cause::SyscallBegin) };
+                self.pass(analysis, g, State::Running, span, None);
+                self.enter_proc(analysis, proc, at, ProcState::Syscall, thread, false);
             }
             What::GoSyscallEnd => {
-                self.enter(
-                    analysis,
-                    place.g()?,
-                    place.span(State::Running, Cause::SyscallEnd),
-                    None,
-                );
-                self.enter_proc(analysis, proc, event.at, ProcState::Running, thread, false);
+                let g = self.expect(place.g()?, State::Syscall)?;
+                let span = place.span(State::Running, Cause::SyscallEnd);
+                self.pass(analysis, g, State::Syscall, span, None);
+                self.enter_proc(analysis, proc, at, ProcState::Running, thread, false);
             }
             What::HeapAlloc { bytes } => {
                 analysis.note(&place.note(Fact::HeapAlloc(bytes.0)), &self.world)
+            }
+            What::UserRegionBegin { task, name, stack } => {
+                self.begin_region(analysis, event, task, name, stack)?
+            }
+            What::UserRegionEnd { task, name } => self.end_region(analysis, event, task, name)?,
+            What::UserTaskBegin { task, parent, name, stack } => {
+                self.begin_task(analysis, event, [task, parent], name, stack)?
+            }
+            What::UserTaskEnd { task } => self.end_task(analysis, event, task),
+            What::UserLog { task, key, value, stack } => {
+                self.log(analysis, event, task, [key, value], stack)
             }
             What::Extension { kind, local, args } => {
                 self.world.now = before;
@@ -181,23 +181,28 @@ impl Stitcher {
             What::Thread { .. } | What::GoStatus { .. } | What::ProcStatus { .. } => {
                 // These take no time: the trace ends with its last other event.
                 self.world.now = before;
-                self.introduce(analysis, place, event)?;
+                self.introduce(analysis, event)?;
             }
-            _ => self.apply_rare(analysis, place, &event.what)?,
+            _ => self.apply_rare(analysis, event)?,
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn apply_rare(
-        &mut self,
-        analysis: &mut dyn Analysis,
-        place: Place,
-        what: &What,
-    ) -> Result<(), Fault> {
+    fn apply_rare(&mut self, analysis: &mut dyn Analysis, event: &Event) -> Result<(), Fault> {
+        let (place, what) = (self.place(event), &event.what);
         let Place { at, thread, proc, .. } = place;
         let local_p = |p| self.locals.ps.get(p).copied().flatten();
         match *what {
+            What::GoCreate { status, g, id, start_stack, stack } => {
+                self.create(analysis, place, status.into(), g, id, [start_stack, stack])
+            }
+            // A callback from C ends in its syscall, and leaves its P behind.
+            What::GoDestroy => {
+                self.expect(place.g()?, State::Syscall)?;
+                self.destroy(analysis, place, State::Syscall)?;
+                self.enter_proc(analysis, proc, at, ProcState::Idle, None, false);
+            }
             What::GoSyscallEndBlocked => {
                 let g = self.unbind(place)?;
                 self.enter(
@@ -211,7 +216,8 @@ impl Stitcher {
                 let g = self.locals.g(g)?;
                 self.wake(analysis, place, g, Cause::Switch, None)?;
                 if destroy {
-                    self.destroy(analysis, place)?;
+                    self.expect(place.g()?, State::Running)?;
+                    self.destroy(analysis, place, State::Running)?;
                 } else {
                     let span = Span {
                         reason: Reason::COROUTINE,
@@ -240,11 +246,24 @@ impl Stitcher {
         &mut self,
         analysis: &mut A,
         g: Slot,
+        opened: Span,
+        by: Option<Slot>,
+    ) {
+        self.pass(analysis, g, self.world.goroutines[g].span.state, opened, by);
+    }
+
+    /// As [`enter`](Self::enter), from a state that is known, so that no analysis branches on it.
+    #[inline(always)]
+    fn pass<A: Analysis + ?Sized>(
+        &mut self,
+        analysis: &mut A,
+        g: Slot,
+        from: State,
         mut opened: Span,
         by: Option<Slot>,
     ) {
         let span = &mut self.world.goroutines[g].span;
-        let closed = *span;
+        let closed = Span { state: from, ..*span };
         // Generations overlap a little.
         opened.start = opened.start.max(closed.start);
         *span = opened;
@@ -311,9 +330,9 @@ impl Stitcher {
     }
 
     #[inline(always)]
-    fn expect(&self, g: Slot, state: State) -> Result<(), Fault> {
+    fn expect(&self, g: Slot, state: State) -> Result<Slot, Fault> {
         if self.world.goroutines[g].span.state == state {
-            Ok(())
+            Ok(g)
         } else {
             Err("a goroutine is in the wrong state")
         }
@@ -345,7 +364,7 @@ impl Stitcher {
     ) -> Result<(), Fault> {
         self.expect(g, State::Runnable)?;
         self.bind(place.thread, g);
-        self.enter(analysis, g, place.span(State::Running, Cause::Start), None);
+        self.pass(analysis, g, State::Runnable, place.span(State::Running, Cause::Start), None);
         Ok(())
     }
 
@@ -361,12 +380,8 @@ impl Stitcher {
         self.expect(g, State::Waiting)?;
         let stack = self.own_stack(place.g, stack);
         let waker = place.g.map(|waker| self.world.goroutines[waker].id);
-        self.enter(
-            analysis,
-            g,
-            Span { stack, waker, ..place.span(State::Runnable, cause) },
-            place.g,
-        );
+        let span = Span { stack, waker, ..place.span(State::Runnable, cause) };
+        self.pass(analysis, g, State::Waiting, span, place.g);
         Ok(())
     }
 
@@ -379,9 +394,10 @@ impl Stitcher {
         stack: Option<LocalStack>,
     ) -> Result<(), Fault> {
         let g = self.unbind(place)?;
+        self.expect(g, State::Running)?;
         let stack = self.own_stack(Some(g), stack);
         self.world.goroutines[g].stack = stack;
-        self.enter(analysis, g, Span { stack, ..span }, None);
+        self.pass(analysis, g, State::Running, Span { stack, ..span }, None);
         Ok(())
     }
 
@@ -413,10 +429,10 @@ impl Stitcher {
         place: Place,
         state: State,
         local: LocalG,
-        id: GoId,
+        id: Wide,
         [start_stack, stack]: [Option<LocalStack>; 2],
     ) {
-        let g = self.add(id, Span::bare(place.at, State::Dead, Cause::Create));
+        let g = self.add(GoId::new(id.0), Span::bare(place.at, State::Dead, Cause::Create));
         *self.locals.gs.entry(local) = Some(g);
         let (start_stack, stack) =
             (self.own_stack(Some(g), start_stack), self.own_stack(place.g, stack));
@@ -428,12 +444,8 @@ impl Stitcher {
             self.bind(place.thread, g);
         }
         let reason = if state == State::Waiting { Reason::COROUTINE } else { Reason::NONE };
-        self.enter(
-            analysis,
-            g,
-            Span { reason, stack, waker, ..place.span(state, Cause::Create) },
-            place.g,
-        );
+        let span = Span { reason, stack, waker, ..place.span(state, Cause::Create) };
+        self.pass(analysis, g, State::Dead, span, place.g);
     }
 
     #[inline(always)]
@@ -441,25 +453,16 @@ impl Stitcher {
         &mut self,
         mut analysis: &mut A,
         place: Place,
+        from: State,
     ) -> Result<(), Fault> {
         let g = place.g()?;
         if self.activities.is_busy(g) {
             self.abandon_activities_of(&mut analysis, place, g);
         }
         self.unbind(place)?;
-        let Goroutine { id, is_indexed, span, .. } = self.world.goroutines[g];
-        self.enter(analysis, g, place.span(State::Dead, Cause::Destroy), None);
+        let Goroutine { id, is_indexed, .. } = self.world.goroutines[g];
+        self.pass(analysis, g, from, place.span(State::Dead, Cause::Destroy), None);
         analysis.retire(g, &self.world);
-        if span.state == State::Syscall {
-            self.enter_proc(
-                &mut analysis as &mut dyn Analysis,
-                place.proc,
-                place.at,
-                ProcState::Idle,
-                None,
-                false,
-            );
-        }
         if is_indexed {
             self.by_id.remove(id.get());
         }

@@ -175,7 +175,7 @@ impl Blame {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, note: &Note, activity: &Activity, begins: bool, world: &World) {
         let step =
             |count: &mut u8| *count = count.saturating_add_signed(if begins { 1 } else { -1 });

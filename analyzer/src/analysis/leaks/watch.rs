@@ -106,7 +106,7 @@ impl Analysis for Leaks {
 }
 
 impl Leaks {
-    #[inline]
+    #[inline(always)]
     fn create(&mut self, g: Slot, by: Option<Slot>, stack: Option<StackId>, world: &World) {
         let round = by.and_then(|by| self.lives.get(by)).map_or(0, |life| life.wakes);
         *self.lives.entry(g) = Life { round, ..Life::default() };
@@ -115,7 +115,7 @@ impl Leaks {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn destroy(&mut self, g: Slot, at: Nanos, world: &World) {
         let goroutine = world.goroutine(g);
         if let Some(function) = goroutine.function {

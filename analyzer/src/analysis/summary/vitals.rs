@@ -219,7 +219,7 @@ impl Vitals {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, activity: &Activity, at: Nanos, finished: bool, world: &World) {
         let is_whole = finished && !activity.cut;
         let length = (at - activity.start).0;

@@ -62,9 +62,10 @@ impl Mender<'_> {
     /// Moves a goroutine on by a sequenced event, which shows the state that it was in.
     #[inline(always)]
     pub(super) fn advance(&mut self, id: u64, seq: Seq, from: GoStatus, to: GoStatus) -> LocalG {
+        let g = self.g_ids.touch(id);
         let is_there =
             |&g: &LocalG| self.gs[g].status == Some(from) && is_next(seq, self.gs[g].seq);
-        let g = self.g_ids.get(id).filter(is_there).unwrap_or_else(|| self.find(id, from));
+        let g = g.filter(is_there).unwrap_or_else(|| self.find(id, from));
         self.gs[g].seq = seq.unwrap_or(self.gs[g].seq.wrapping_add(1));
         self.set(g, to);
         g
