@@ -111,7 +111,7 @@ fn cover_for_busy_machines(thread: &Thread, ready: &mut Vec<Waiter>) {
     let shared = &*thread.shared;
     // Otherwise a P that is stuck, or has more than its share, would keep them.
     shared.collect_intakes();
-    shared.events.poll_sockets(ready);
+    shared.events.poll_neglected_sockets(ready);
     shared.take_due_timers(nanos().saturating_sub(MILLISECOND), ready);
     let mut local = thread.enter();
     local.inject(shared, ready);

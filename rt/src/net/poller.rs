@@ -17,8 +17,9 @@ use crate::park::Waiter;
 use crate::sched::poller::Poller;
 
 const INTERRUPT: Token = Token(usize::MAX);
-/// Go's figure. Two batches fit a P's local queue.
-const EVENTS_PER_POLL: usize = 128;
+/// What a P leaves stays in the kernel's queue, in order, for whichever P is free first. Go's 128 make
+/// the others steal, and requests overtake one another: p99 is half as high again.
+const EVENTS_PER_POLL: usize = 32;
 
 /// Both directions of a socket, behind one lock since one event usually concerns both.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -35,6 +35,8 @@ pub(crate) struct Events {
     network: OnceLock<Arc<dyn Poller>>,
     /// When the watching M will wake by itself, or `NOBODY`.
     watched_until: AtomicU64,
+    /// Whether anyone has collected sockets since sysmon last asked.
+    was_polled: AtomicBool,
     /// Stands in for the poller until there is one.
     interrupted: Mutex<bool>,
     alarm: Condvar,
@@ -54,8 +56,25 @@ impl Events {
         if let Some(network) =
             self.network.get().filter(|network| !self.is_watched() && network.has_waiters())
         {
+            self.was_polled.store(true, Relaxed);
             network.poll(Some(Duration::ZERO), ready);
         }
+    }
+
+    /// As [`poll_sockets`](Self::poll_sockets), unless an M has polled since the last call. With every
+    /// core busy the caller may lose its own for milliseconds, and the sockets that it holds would wait.
+    pub fn poll_neglected_sockets(&self, ready: &mut Vec<Waiter>) {
+        const MOST_POLLS: usize = 8;
+        if !self.was_polled.load(Relaxed) {
+            for _ in 0..MOST_POLLS {
+                let before = ready.len();
+                self.poll_sockets(ready);
+                if ready.len() == before {
+                    break;
+                }
+            }
+        }
+        self.was_polled.store(false, Relaxed);
     }
 
     pub fn interrupt(&self) {
