@@ -1,12 +1,13 @@
 //! Scans a legacy trace from end to end, since its batches do not state their length.
 
-use std::io;
 use std::ops::Range;
+use std::{io, thread};
 
 use gmpscope_wire::{table, varint};
 use indexmap::IndexMap;
 
 use super::entry::{Entry, Kind, MAX_LEN};
+use super::runs::{self, Run};
 use crate::Input;
 use crate::decode::stray::{self, Stray};
 use crate::decode::{LocalFrame, LocalString, TableIds, Tables};
@@ -68,6 +69,9 @@ const WINDOW: usize = 1 << 20;
 /// The longest entry, with its framing.
 const AHEAD: usize = 2 * MAX_LEN + 64;
 
+/// Less than this is not worth a thread.
+const SMALLEST_SHARE: u64 = 256 << 10;
+
 #[derive(Default)]
 struct Scan {
     index: LegacyIndex,
@@ -81,38 +85,98 @@ struct Scan {
 impl LegacyIndex {
     /// Scans `bytes`, which follow a header.
     pub fn read(input: &Input, bytes: Range<u64>) -> io::Result<Self> {
-        let (mut scan, mut buffer) = (Scan::default(), Vec::new());
-        let mut offset = bytes.start;
-        while offset < bytes.end {
-            let window =
-                input.read_range(offset..bytes.end.min(offset + WINDOW as u64), &mut buffer)?;
-            let is_last = offset + window.len() as u64 == bytes.end;
-            let stop = if is_last { window.len() } else { WINDOW - AHEAD };
-            let mut at = 0;
-            let fault = loop {
-                let start = at;
-                if at >= stop {
-                    break None;
-                }
-                match Entry::read(window, &mut at) {
-                    Some(entry) if scan.add(&entry, offset + start as u64..offset + at as u64) => {}
-                    None if is_last && at >= window.len() && !stray::is_text(&window[start..]) => {
-                        scan.index.cut = Some(offset + start as u64..bytes.end);
-                        break None;
-                    }
-                    _ => break Some(offset + start as u64),
-                }
-            };
-            offset = match fault {
-                Some(fault) => scan.skip_stray(input, fault, bytes.clone())?,
-                None => offset + at as u64,
-            };
-        }
-        Ok(scan.finish())
+        let threads = crate::Trace::default_workers().get() as u64;
+        let share = (bytes.end - bytes.start).div_ceil(threads).max(SMALLEST_SHARE);
+        thread::scope(|scope| {
+            let shares = (bytes.start + share..bytes.end).step_by(share as usize);
+            let helpers: Vec<_> = shares
+                .map(|start| {
+                    (
+                        start,
+                        scope.spawn(move || runs::find(input, start..bytes.end.min(start + share))),
+                    )
+                })
+                .collect();
+            let (mut scan, mut offset, mut runs) = (Scan::default(), bytes.start, Vec::new());
+            for (start, helper) in helpers {
+                offset = scan.read(input, offset..start, &bytes, &runs)?;
+                runs = helper.join().expect("scanning does not panic");
+            }
+            scan.read(input, offset..bytes.end, &bytes, &runs)?;
+            Ok(scan.finish())
+        })
     }
 }
 
 impl Scan {
+    /// Reads the entries that start in `part` of `trace`, or some more, and returns where the next does.
+    fn read(
+        &mut self,
+        input: &Input,
+        part: Range<u64>,
+        trace: &Range<u64>,
+        mut runs: &[Run],
+    ) -> io::Result<u64> {
+        let (mut offset, mut buffer) = (part.start, Vec::new());
+        while offset < part.end {
+            let window =
+                input.read_range(offset..trace.end.min(offset + WINDOW as u64), &mut buffer)?;
+            let is_last = offset + window.len() as u64 == trace.end;
+            let stop = if is_last { window.len() } else { WINDOW - AHEAD };
+            let stop = (part.end - offset).min(stop as u64) as usize;
+            let mut at = 0;
+            let fault = loop {
+                let (start, here) = (at, offset + at as u64);
+                if at >= stop {
+                    break None;
+                }
+                if let Some(run) = runs.first().filter(|run| run.bytes.start <= here) {
+                    runs = &runs[1..];
+                    if run.bytes.start == here && self.add_run(run) {
+                        at = (run.bytes.end - offset) as usize;
+                    }
+                    continue;
+                }
+                match Entry::read(window, &mut at) {
+                    Some(entry) if self.add(&entry, here..offset + at as u64) => {}
+                    None if is_last && at >= window.len() && !stray::is_text(&window[start..]) => {
+                        self.index.cut = Some(here..trace.end);
+                        break None;
+                    }
+                    _ => break Some(here),
+                }
+            };
+            offset = match fault {
+                Some(fault) => self.skip_stray(input, fault, trace.clone())?,
+                None => offset + at as u64,
+            };
+        }
+        Ok(offset)
+    }
+
+    /// Makes the open batch reach `end`. False if there is none, or it cannot be so long.
+    #[inline(always)]
+    fn reach(&mut self, end: u64) -> bool {
+        let batch =
+            self.open.as_mut().filter(|(_, batch)| end - batch.bytes.start <= WINDOW as u64);
+        batch.map(|(_, batch)| batch.bytes.end = end).is_some()
+    }
+
+    #[inline(always)]
+    fn pass_time(&mut self, first_delta: u64, ticks: u64) {
+        let first = self.ticks.wrapping_add(first_delta);
+        self.index.origin = Some(self.index.origin.unwrap_or(u64::MAX).min(first));
+        self.ticks = self.ticks.wrapping_add(ticks);
+    }
+
+    fn add_run(&mut self, run: &Run) -> bool {
+        self.reach(run.bytes.end) && {
+            self.pass_time(run.first_delta, run.ticks);
+            self.highest_stack = self.highest_stack.max(run.highest_stack);
+            true
+        }
+    }
+
     /// False if the entry cannot stand here.
     #[inline(always)]
     fn add(&mut self, entry: &Entry, bytes: Range<u64>) -> bool {
@@ -128,16 +192,13 @@ impl Scan {
             (self.open, self.ticks) = (Some((a, batch)), b);
             return true;
         }
-        let Some((_, batch)) = &mut self.open else { return false };
-        if bytes.end - batch.bytes.start > WINDOW as u64 {
+        if !self.reach(bytes.end) {
             return false;
         }
-        batch.bytes.end = bytes.end;
-        let index = &mut self.index;
         if entry.kind.is_timed() && entry.kind != Kind::CPUSample {
-            self.ticks = self.ticks.wrapping_add(a);
-            index.origin = Some(index.origin.unwrap_or(u64::MAX).min(self.ticks));
+            self.pass_time(a, a);
         }
+        let index = &mut self.index;
         self.highest_stack = self.highest_stack.max(entry.stack);
         match entry.kind {
             Kind::Frequency if a > 0 => index.frequency = Some(a),

@@ -2,6 +2,7 @@
 
 mod entry;
 mod index;
+mod runs;
 
 pub use entry::{Entry, Kind};
 pub use index::{LegacyBatch, LegacyIndex, SyscallExit};
