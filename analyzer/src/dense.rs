@@ -207,7 +207,9 @@ impl<V: Copy> IdMap<V> {
         if self.get(id).is_some() {
             return false;
         }
-        if self.len >= self.direct.len() / 2 {
+        // Each new id displaces an old one as often as places are taken, so a small map is kept sparse.
+        let places = self.direct.len();
+        if self.len >= if places < 1 << 13 { places / 16 } else { places / 2 } {
             self.grow();
         }
         self.put(id, value);

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use gmpscope_wire::Version;
 
-use crate::order::Unit;
+use crate::order::{Order, Unit};
 use crate::timeline::{self, Analysis, Scope, World};
 use crate::{Damage, Error, Input, opening};
 
@@ -62,6 +62,22 @@ impl Trace {
     pub fn default_workers() -> NonZeroUsize {
         const MOST: NonZeroUsize = NonZeroUsize::new(4).unwrap();
         std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN).min(MOST)
+    }
+
+    /// Holds the part of the trace in `scope` to Go's rules, faster than any analysis can. Of the world
+    /// returned, only the damage, the times and the number of events are meant to be used.
+    pub fn check(&self, scope: &Scope) -> Result<World, Error> {
+        struct Outline;
+        impl Analysis for Outline {
+            fn order(&self) -> Order {
+                Order::Outline
+            }
+        }
+        // Damage takes every event to describe.
+        let outlined = self.damage.is_empty().then(|| self.run(scope, &mut Outline)).transpose()?;
+        outlined
+            .filter(|world| world.damage.is_empty())
+            .map_or_else(|| self.run(scope, &mut ()), Ok)
     }
 
     /// Streams the part of the trace in `scope` through `analysis`, and returns the final state.

@@ -57,7 +57,7 @@ impl View for Checked<'_> {
 impl Command {
     pub fn run(self) -> anyhow::Result<Outcome> {
         let session = self.trace.open()?;
-        let (trace, world) = (&session.trace, session.run(&mut ())?);
+        let (trace, world) = (&session.trace, session.trace.check(&session.scope)?);
         let mut advice = trace.advice.clone();
         if world.damage.len() > trace.damage.len() && trace.warnings.is_empty() {
             advice.push(Cause::Inconsistent.advice());

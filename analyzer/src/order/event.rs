@@ -176,7 +176,12 @@ pub enum What {
         id: Wide,
         stack: Option<LocalStack>,
     },
-    /// What only legacy and salvaged units say.
+    /// Ends an outline: how many fewer events it has than its unit (wrapping), and the time of the latest.
+    PassedOver {
+        events: Wide,
+        end: Wide,
+    },
+    /// What only legacy and salvaged units and outlines say.
     Mend(Mend),
     /// An event of the allocation experiment.
     Experiment {

@@ -51,7 +51,7 @@ impl Unit for GenerationUnit {
             record_ticks: NEVER,
         });
         let lanes = lanes.collect();
-        if opening && order != Order::Causal {
+        if opening && order < Order::Causal {
             let mut batches: Vec<_> =
                 threads.values().flat_map(|batches| &batches.events).copied().collect();
             batches.sort_by_key(|batch| batch.header.time);
@@ -66,7 +66,11 @@ impl Unit for GenerationUnit {
             let lost = merge.lanes.iter().map(|lane| lane.events.bytes_left()).sum();
             let offset = merge.lanes.get(index).map_or(start, |lane| lane.events.offset());
             damage(error, offset.max(start), lost)
-        })
+        })?;
+        if order == Order::Outline {
+            merge.rules.finish_outline();
+        }
+        Ok(())
     }
 }
 

@@ -35,6 +35,8 @@ pub enum Order {
     /// By time to within a millisecond, and a goroutine that predates the trace may be reported late.
     /// Enough for what depends on each goroutine's own spans alone.
     Causal,
+    /// As `Causal`, but most changes of state are left out. Enough only to tell that a trace is whole.
+    Outline,
 }
 
 impl Order {
@@ -43,7 +45,7 @@ impl Order {
         match self {
             Self::Timed => Nanos::ZERO,
             Self::Loose => Nanos::micros(20),
-            Self::Causal => Nanos::millis(1),
+            Self::Causal | Self::Outline => Nanos::millis(1),
         }
     }
 }

@@ -13,8 +13,8 @@ use crate::decode::Tables;
 use crate::{Damage, Nanos};
 
 /// Large enough that waking the other thread is rare, small enough to stay in cache.
-const BLOCK_EVENTS: usize = 8192;
-const BLOCKS_AHEAD: usize = 32;
+const BLOCK_EVENTS: usize = 16_384;
+const BLOCKS_AHEAD: usize = 12;
 /// A block was last read by another core, and small writes to it would each wait for that core to give
 /// up its copy. So events gather in a stage that fits the first-level cache, and go over in one copy.
 const STAGE_EVENTS: usize = 512;

@@ -90,12 +90,13 @@ impl Stitcher {
         analysis: &mut impl Analysis,
         event: &Event,
         task: Wide,
-        texts: [Option<LocalString>; 2],
+        [key, value]: [Option<LocalString>; 2],
         stack: Option<LocalStack>,
     ) {
         let place = self.place(event);
         let stack = self.own_stack(place.g, stack);
-        let [key, value] = texts.map(|text| self.locals.symbols.tables.bytes(text));
+        let tables = &self.locals.symbols.tables;
+        let (key, value) = (tables.bytes(key), tables.bytes(value));
         analysis
             .note(&place.note(Fact::Log { task: task_id(task), key, value, stack }), &self.world);
     }

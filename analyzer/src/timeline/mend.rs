@@ -1,4 +1,4 @@
-//! Applies what only legacy and salvaged units say: that a goroutine or P is lost, or found again.
+//! Applies what only legacy and salvaged units and outlines say: that a goroutine or P is lost, or found again.
 
 use gmpscope_wire::GoStatus;
 

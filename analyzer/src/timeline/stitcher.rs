@@ -234,6 +234,10 @@ impl Stitcher {
             What::ProcSteal { p } => {
                 self.enter_proc(analysis, local_p(p), at, ProcState::Idle, None, true)
             }
+            What::PassedOver { events, end } => {
+                self.world.events = (self.world.events - 1).wrapping_add(events.0);
+                self.world.now = self.world.now.max(Nanos(end.0));
+            }
             What::Mend(mend) => self.mend(analysis, place, mend)?,
             _ => self.annotate(analysis, place, what)?,
         }

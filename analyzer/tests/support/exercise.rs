@@ -21,7 +21,7 @@ use gmpscope::analysis::why::{self, Focus};
 use gmpscope::decode::dump;
 use gmpscope::render::{events, flame, json, pprof, text};
 use gmpscope::report::Report;
-use gmpscope::timeline::GoId;
+use gmpscope::timeline::{GoId, World};
 use gmpscope::view::{StackProfile, View};
 use gmpscope::{Damage, Input, Nanos, Scope, Trace, cut, perfetto};
 
@@ -137,10 +137,18 @@ fn assert_is_safe_on_a_terminal(bytes: &[u8]) {
 /// The views fall into this many groups.
 const GROUPS: usize = 7;
 
+/// The trace's end, once the quick check has agreed with a reading of every event.
+fn check(trace: &Trace) -> Option<Nanos> {
+    let verdict = |world: World| (world.now, world.events, format!("{:?}", world.damage));
+    let read = trace.run(&Scope::default(), &mut ()).map(verdict).ok();
+    assert_eq!(trace.check(&Scope::default()).map(verdict).ok(), read);
+    read.map(|(end, ..)| end)
+}
+
 /// One group of views, of the whole trace or of a part. `choice` picks the group and its variants.
 fn render(trace: &Trace, choice: usize) -> Option<Vec<u8>> {
     let (mut out, group, choice) = (Rendered::default(), choice % GROUPS, choice / GROUPS);
-    let end = trace.run(&Scope::default(), &mut ()).ok()?.now.0;
+    let end = check(trace)?.0;
     let part =
         Scope { from: Some(Nanos(end / 3)), to: Some(Nanos(end / 3 * 2 + 1)), ..Scope::default() };
     let selection =

@@ -4,6 +4,7 @@
 //! What spans generations (regions, tasks and other ranges) is the stitcher's to check.
 
 mod context;
+mod outline;
 mod rare;
 mod statuses;
 
@@ -11,7 +12,8 @@ use gmpscope_wire::table::Sample;
 use gmpscope_wire::{EventKind, GoStatus, NO_THREAD, ProcStatus};
 
 use self::context::Context;
-use super::{Event, LocalG, LocalP, LocalThread, Sender, What, Wide};
+use self::outline::Outline;
+use super::{Event, LocalG, LocalP, LocalThread, Order, Sender, What, Wide};
 use crate::Nanos;
 use crate::decode::{Args, Clock, DecodeError, Generation, Record, TableIds};
 use crate::dense::{Dense, Handle, IdMap};
@@ -37,9 +39,12 @@ struct G {
     id: u64,
     seq: u64,
     status: GoStatus,
+    /// In an outline, the state that the stitcher has it in, if it knows of it.
+    told: Option<GoStatus>,
 }
 
 struct P {
+    id: u64,
     seq: u64,
     status: ProcStatus,
 }
@@ -72,12 +77,16 @@ pub struct Rules<'a> {
     thread_ids: IdMap<LocalThread>,
     /// The last sequence number of the collector, and whether it is running.
     gc: Option<(u64, bool)>,
+    is_outline: bool,
+    outline: Outline,
 }
 
 impl<'a> Rules<'a> {
     pub fn new(generation: &Generation, ids: TableIds, out: &'a mut Sender) -> Self {
         Self {
             slack: out.order().slack(),
+            is_outline: out.order() == Order::Outline,
+            outline: Outline::default(),
             out,
             ids,
             clock: generation.clock,
@@ -132,7 +141,9 @@ impl<'a> Rules<'a> {
     #[inline(always)]
     fn emit(&mut self, ticks: u64, what: What) {
         self.latest = self.floor.max(self.clock.nanos(ticks));
-        self.out.push(Event { at: self.latest, thread: self.thread, what });
+        if !(self.is_outline && self.passes_over(&what)) {
+            self.out.push(Event { at: self.latest, thread: self.thread, what });
+        }
     }
 
     /// The thread with this id, introduced if it is new.
@@ -156,6 +167,9 @@ impl<'a> Rules<'a> {
     /// Passes on an extension record. It never moves the clock, so our times stay those that Go finds.
     #[inline]
     pub fn record(&mut self, &(ticks, kind, mut args): &Record) {
+        if self.is_outline {
+            return self.outline.passed_over += 1;
+        }
         let g = if kind.names_goroutine() { self.g_ids.get(args[0]) } else { None };
         args[0] = g.map_or(args[0], |g| g.index() as u64);
         let what = What::Extension { kind, local: g.is_some(), args: args.map(Wide) };
@@ -230,7 +244,7 @@ impl<'a> Rules<'a> {
                 self.change(context, context.user()?, GoStatus::Running, GoStatus::Syscall)?;
                 let p = &mut self.ps[context.p()?];
                 context.require(seq == p.seq.wrapping_add(1), "is out of its P's sequence")?;
-                *p = P { seq, status: ProcStatus::Syscall };
+                (p.seq, p.status) = (seq, ProcStatus::Syscall);
                 self.emit(ticks, What::GoSyscallBegin { stack: self.ids.stack(stack)? });
             }
             EventKind::GoSyscallEnd => {
@@ -290,7 +304,7 @@ impl<'a> Rules<'a> {
     #[inline(always)]
     fn add_g(&mut self, id: u64, status: GoStatus) -> Option<LocalG> {
         let g = self.free_gs.pop().unwrap_or(LocalG::at(self.gs.len()));
-        let state = G { id, seq: 0, status };
+        let state = G { id, seq: 0, status, told: None };
         match self.gs.get_mut(g) {
             Some(free) => *free = state,
             None => _ = self.gs.push(state),
@@ -337,6 +351,9 @@ impl<'a> Rules<'a> {
 
     #[inline(always)]
     fn destroy(&mut self, context: Context, g: LocalG, from: GoStatus) -> Result<(), OrderError> {
+        if self.is_outline && self.gs[g].told.is_some() {
+            self.outline_end();
+        }
         self.leave(context, g, from, GoStatus::Waiting)?;
         self.g_ids.remove(self.gs[g].id);
         self.free_gs.push(g);

@@ -136,7 +136,7 @@ impl Rules<'_> {
         };
         context.thread()?;
         self.bound.p = Some(p);
-        self.ps[p] = P { seq, status: ProcStatus::Running };
+        self.ps[p] = P { id, seq, status: ProcStatus::Running };
         Ok(Some(What::ProcStart { p }))
     }
 
@@ -168,7 +168,7 @@ impl Rules<'_> {
             let held = self.thread_ids.get(victim).and_then(|victim| self.binding(victim).p.take());
             context.require(held == Some(p), "from a thread that does not have the P")?;
         }
-        self.ps[p] = P { seq, status: ProcStatus::Idle };
+        self.ps[p] = P { id, seq, status: ProcStatus::Idle };
         Ok(Some(What::ProcSteal { p }))
     }
 

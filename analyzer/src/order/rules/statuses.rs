@@ -38,7 +38,7 @@ impl Rules<'_> {
         let what = if context.kind == EventKind::ProcStatus {
             let [id, status, ..] = args;
             let status = context.need(ProcStatus::from_code(status), "has an unknown status")?;
-            let p = self.p_ids.get(id).unwrap_or_else(|| self.ps.push(P { seq: 0, status }));
+            let p = self.p_ids.get(id).unwrap_or_else(|| self.ps.push(P { id, seq: 0, status }));
             self.p_ids.insert(id, p);
             let known = self.ps[p].status;
             let agrees = known == status
@@ -57,7 +57,7 @@ impl Rules<'_> {
             }
             let g = self.g_ids.get(id).or_else(|| self.add_g(id, status)).expect("the id was free");
             context.require(self.gs[g].status == status, "contradicts the goroutine's state")?;
-            self.gs[g].seq = seq;
+            (self.gs[g].seq, self.gs[g].told) = (seq, Some(status));
             binding.g = matches!(status, GoStatus::Running | GoStatus::Syscall).then_some(g);
             What::GoStatus { status, g, id: Wide(id), stack }
         };
