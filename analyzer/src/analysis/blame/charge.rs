@@ -137,5 +137,5 @@ impl Parts {
 /// `amount`, times `part` over `whole`.
 #[inline]
 pub fn scaled(amount: Nanos, part: Nanos, whole: Nanos) -> Nanos {
-    Nanos((amount.0 as f64 * part.0 as f64 / whole.0 as f64).round() as u64)
+    Nanos((amount.0 as f64 * part.0 as f64 / whole.0 as f64 + 0.5) as u64)
 }

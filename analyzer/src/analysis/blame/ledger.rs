@@ -133,6 +133,18 @@ impl Ledger {
         account
     }
 
+    /// Adds spans like one that is there already, and no worse than the worst.
+    pub fn add_alike(&mut self, site: Site, count: u64, total: Nanos, parts: &[Part]) {
+        let account = self.accounts.entry(site).or_default();
+        account.count += count;
+        account.total += total;
+        for &Part { charge, amount, .. } in parts {
+            let is_known = account.debts.contains_key(&charge);
+            let charge = if is_known { charge } else { Charge { spot: Spot::Unknown, ..charge } };
+            account.debts.entry(charge).or_default().amount += amount;
+        }
+    }
+
     /// Every account, by site.
     pub fn close(self) -> Vec<(Site, Account)> {
         let mut accounts: Vec<_> = self.accounts.into_iter().collect();

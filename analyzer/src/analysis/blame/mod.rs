@@ -5,6 +5,7 @@
 //! over its length. Only a stall is explained as it ends; an idle wait, only if a stall leads through it.
 
 mod charge;
+mod crowd;
 pub mod culprits;
 mod history;
 mod holders;
@@ -19,6 +20,7 @@ use gmpscope_wire::extension::ObjectKind;
 
 pub use charge::Doing;
 pub(crate) use charge::{Charge, Part, Parts, Spot};
+use crowd::Crowd;
 use history::{Actor, History, Link};
 use holders::Holders;
 pub(crate) use ledger::{Account, Case, Class, Ledger, Site, Worst, magnitude};
@@ -64,6 +66,7 @@ pub(crate) struct Blame {
     long_runs: Dense<Proc, (Nanos, Nanos)>,
     history: History,
     ledger: Ledger,
+    crowd: Option<Crowd>,
     stuck: BTreeMap<Site, Stuck>,
     silences: Silences,
     is_world_stopped: bool,
@@ -110,6 +113,7 @@ impl Blame {
             long_runs: Dense::default(),
             history: History::new(Holders::new(shift, most_samples), most_steps),
             ledger: Ledger::default(),
+            crowd: None,
             stuck: BTreeMap::new(),
             silences: Silences::default(),
             is_world_stopped: false,
@@ -232,7 +236,8 @@ impl Blame {
         }
     }
 
-    pub fn finish(self) -> Stalls {
+    pub fn finish(mut self) -> Stalls {
+        self.crowd.map(|crowd| crowd.book(&mut self.ledger));
         let mut accounts = self.ledger.close();
         // When a timer was due is a guess, and often nobody minds. So it counts only if it dwarfs the rest.
         let is_late = |site: &Site| site.class == Class::Proc && site.reason == Reason::SLEEP;

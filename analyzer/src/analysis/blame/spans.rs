@@ -1,5 +1,6 @@
 //! What becomes of a long span as it ends: it joins the history and, if it is a stall, the ledger.
 
+use super::crowd::Crowd;
 use super::history::{Actor, Entry, Step};
 use super::places::Served;
 use super::{Blame, Case, Class, Doing, SHORTEST_STALL, Spot, magnitude};
@@ -161,6 +162,13 @@ impl Blame {
                 ..entry
             });
         }
+        let ticks = (start.0 >> self.shift, end.0 >> self.shift);
+        let is_queued = is_shown && matches!(entry.step, Step::Runnable);
+        if is_queued
+            && self.crowd.as_mut().is_some_and(|crowd| crowd.admits(site, ticks, end - start))
+        {
+            return;
+        }
         if is_shown || matches!(entry.step, Step::Woken(_)) {
             self.explain(g, span.stack, start, end, world);
         }
@@ -172,6 +180,12 @@ impl Blame {
             if worst.admits(end - start) {
                 let goroutine = world.goroutine(g).id;
                 worst.offer(Case { goroutine, start, end, site, parts: self.parts.0.clone() });
+            }
+            if is_queued {
+                let longest = worst.0.first().map_or(Nanos::ZERO, Case::length);
+                let room = self.crowd.take().map(|crowd| crowd.book(&mut self.ledger));
+                let parts = std::mem::replace(&mut self.parts, room.unwrap_or_default());
+                self.crowd = Some(Crowd { site, ticks, parts, longest, joined: (0, Nanos::ZERO) });
             }
         }
         if let Step::Woken(_) = entry.step {
