@@ -216,7 +216,7 @@ impl<'a> EventCursor<'a> {
 /// An extension record: its time in ticks, kind and arguments.
 pub type Record = (u64, RecordKind, [u64; extension::MAX_ARGS]);
 
-/// Yields one thread's extension records, passing over kinds that it does not know.
+/// Yields one thread's extension records, passing over kinds that it does not know or want.
 pub struct RecordCursor<'a> {
     input: &'a Input,
     batches: &'a [Batch],
@@ -224,15 +224,21 @@ pub struct RecordCursor<'a> {
     /// The unread records of the current chunk.
     chunk: Range<usize>,
     ticks: u64,
+    /// How many records were not wanted.
+    pub unwanted: u64,
 }
 
 impl<'a> RecordCursor<'a> {
     pub fn new(input: &'a Input, batches: &'a [Batch]) -> Self {
-        Self { input, batches, payload: Vec::new(), chunk: 0..0, ticks: 0 }
+        Self { input, batches, payload: Vec::new(), chunk: 0..0, ticks: 0, unwanted: 0 }
     }
 
-    #[inline]
-    pub fn next(&mut self) -> Result<Option<Record>, DecodeError> {
+    /// The next record that is wanted, by its kind and first argument.
+    #[inline(always)]
+    pub fn next(
+        &mut self,
+        wants: impl Fn(RecordKind, u64) -> bool,
+    ) -> Result<Option<Record>, DecodeError> {
         loop {
             while self.chunk.is_empty() {
                 if !self.next_chunk()? {
@@ -245,8 +251,11 @@ impl<'a> RecordCursor<'a> {
                 return Err(DecodeError::Malformed("extension record"));
             };
             self.ticks = self.ticks.saturating_add(record.delta);
-            if let Some(kind) = record.kind {
-                return Ok(Some((self.ticks, kind, record.args)));
+            match record.kind {
+                Some(kind) if wants(kind, record.args[0]) => {
+                    return Ok(Some((self.ticks, kind, record.args)));
+                }
+                kind => self.unwanted += u64::from(kind.is_some()),
             }
         }
     }

@@ -234,7 +234,7 @@ impl Open {
             BatchKind::Extension if !self.extended => {
                 self.extended = true;
                 let mut records = RecordCursor::new(input, std::slice::from_ref(&batch));
-                while let Ok(Some((ticks, kind, [seconds, nanos, _]))) = records.next() {
+                while let Ok(Some((ticks, kind, [seconds, nanos, _]))) = records.next(|_, _| true) {
                     match kind {
                         RecordKind::Clock => self.set_wall(ticks, seconds, nanos),
                         RecordKind::Bridge => self.bridge = true,

@@ -176,7 +176,7 @@ pub enum What {
         id: Wide,
         stack: Option<LocalStack>,
     },
-    /// Ends an outline: how many fewer events it has than its unit (wrapping), and the time of the latest.
+    /// Ends a unit that was not sent whole: how many events that saved (wrapping), and the time of the latest.
     PassedOver {
         events: Wide,
         end: Wide,

@@ -67,9 +67,7 @@ impl Unit for GenerationUnit {
             let offset = merge.lanes.get(index).map_or(start, |lane| lane.events.offset());
             damage(error, offset.max(start), lost)
         })?;
-        if order == Order::Outline {
-            merge.rules.finish_outline();
-        }
+        merge.rules.finish(merge.lanes.iter().map(|lane| lane.records.unwanted).sum());
         Ok(())
     }
 }
@@ -134,7 +132,7 @@ impl Lane<'_> {
     #[inline(never)]
     fn pass_record(&mut self, rules: &mut Rules) -> Result<(), OrderError> {
         self.record.iter().for_each(|record| rules.record(record));
-        self.record = self.records.next()?;
+        self.record = self.records.next(|kind, first| rules.order().wants(kind, first))?;
         self.record_ticks = self.record.map_or(NEVER, |(ticks, ..)| ticks);
         Ok(())
     }

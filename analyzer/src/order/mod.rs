@@ -19,6 +19,8 @@ pub(crate) use pipeline::{Message, order_all};
 pub(crate) use salvage::SalvageUnit;
 pub(crate) use whole::WholeUnit;
 
+use gmpscope_wire::extension::{ObjectKind, RecordKind};
+
 use crate::{Damage, Nanos};
 
 /// How strictly events are ordered by time. Causes always come before their effects.
@@ -31,6 +33,8 @@ pub enum Order {
     /// By time, so that the world is exact at every record.
     Timed,
     /// By time to within 20 µs: enough for load and counts on a scale of milliseconds.
+    /// From here on, the extension's most frequent records are left out: which queue a goroutine is put
+    /// on, and which channel it waits for.
     Loose,
     /// By time to within a millisecond, and a goroutine that predates the trace may be reported late.
     /// Enough for what depends on each goroutine's own spans alone.
@@ -40,6 +44,15 @@ pub enum Order {
 }
 
 impl Order {
+    /// Whether it carries an extension record of this kind and first argument.
+    #[inline(always)]
+    fn wants(self, kind: RecordKind, first: u64) -> bool {
+        let is_routine = kind == RecordKind::Placed
+            || (kind == RecordKind::WaitsOn
+                && ObjectKind::from_code(first) == Some(ObjectKind::Channel));
+        self == Self::Timed || (self < Self::Outline && !is_routine)
+    }
+
     /// How far one thread may run ahead of another.
     fn slack(self) -> Nanos {
         match self {

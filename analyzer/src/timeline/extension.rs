@@ -9,7 +9,7 @@ use crate::order::LocalG;
 
 impl Stitcher {
     /// `None` if the record names something unknown, as one from a later release may.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(
         &mut self,
         place: Place,

@@ -183,10 +183,9 @@ pub fn read_record(bytes: &[u8], at: &mut usize) -> Option<Record> {
     let tag = *bytes.get(*at)?;
     *at += 1;
     let delta = varint::read(bytes, at)?;
-    let mut args = [0; MAX_ARGS];
-    for arg in &mut args[..usize::from(tag & 3)] {
-        *arg = varint::read(bytes, at)?;
-    }
+    // Without a loop, the arguments stay in registers.
+    let mut arg = |index| if index < tag & 3 { varint::read(bytes, at) } else { Some(0) };
+    let args = [arg(0)?, arg(1)?, arg(2)?];
     Some(Record { kind: RecordKind::from_tag(tag), delta, args })
 }
 

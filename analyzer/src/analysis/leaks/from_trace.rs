@@ -127,12 +127,13 @@ impl Leaks {
             let lefts = left.iter().zip(&mut homes).filter(|(left, _)| left.is_parked() == parked);
             for (left, home) in lefts {
                 let (goroutine, life) = (world.goroutine(left.g), self.life(left.g));
+                let spot = if parked { left.spot } else { life.last_wait };
                 let shape = Shape {
                     function: goroutine.function,
                     creation: goroutine.creation_stack,
                     state: if parked { left.state } else { State::Running },
-                    spot: if parked { left.spot } else { life.last_wait },
-                    object: life.object,
+                    spot,
+                    object: life.object.filter(|_| spot.reason == Reason::SYNC),
                     stuck: life.stuck.filter(|_| parked).map(|proof| proof.label()),
                     is_main: goroutine.id.get() == 1,
                 };

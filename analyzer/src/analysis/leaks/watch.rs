@@ -39,7 +39,7 @@ pub(super) struct Life {
     /// How often its creator had woken when it was created.
     pub round: u32,
     pub last_wait: Spot,
-    /// What it last waited on, in a trace of our runtime.
+    /// What it last waited on, channels aside, in a trace of our runtime.
     pub object: Option<ObjectKind>,
     pub stuck: Option<Proof>,
 }

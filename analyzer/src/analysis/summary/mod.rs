@@ -162,9 +162,10 @@ impl SummaryView {
             cells![self.events, total, alive, peak, self.gc_cycles];
         let [procs, runnable] = cells![self.gomaxprocs, self.mean_runnable];
         let busy = self.busy_share.map_or(Cell::Unknown, Cell::Share);
+        let plural = if self.gc_cycles == 1 { "" } else { "s" };
         let source = if self.ours { "gmpscope's runtime" } else { "Go" };
         [
-            ("Trace", format!("{} of {source}, {events} events, {cycles} GC cycles", self.duration_ns).into()),
+            ("Trace", format!("{} of {source}, {events} events, {cycles} GC cycle{plural}", self.duration_ns).into()),
             ("Ps", format!("{procs}, {busy} busy; {runnable} goroutines runnable on average").into()),
             ("Goroutines", format!("{total} in all, {alive} at the end; at most {peak} at once, counting the runtime's").into()),
         ]

@@ -110,6 +110,11 @@ impl<'a> Rules<'a> {
         self.out.is_wanted()
     }
 
+    #[inline(always)]
+    pub fn order(&self) -> Order {
+        self.out.order()
+    }
+
     /// Turns to another thread's events.
     #[inline(always)]
     pub fn turn_to(&mut self, thread: Option<LocalThread>) {
@@ -165,11 +170,8 @@ impl<'a> Rules<'a> {
     }
 
     /// Passes on an extension record. It never moves the clock, so our times stay those that Go finds.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, &(ticks, kind, mut args): &Record) {
-        if self.is_outline {
-            return self.outline.passed_over += 1;
-        }
         let g = if kind.names_goroutine() { self.g_ids.get(args[0]) } else { None };
         args[0] = g.map_or(args[0], |g| g.index() as u64);
         let what = What::Extension { kind, local: g.is_some(), args: args.map(Wide) };

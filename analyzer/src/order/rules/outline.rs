@@ -13,9 +13,9 @@ use crate::order::{Event, LocalG, LocalThread, Mend, What, Wide};
 #[derive(Default)]
 pub(super) struct Outline {
     /// How many fewer events were sent than the generation has. Restating a goroutine counts against it.
-    pub passed_over: i64,
+    passed_over: i64,
     /// The time of the latest event.
-    pub end: Nanos,
+    end: Nanos,
     /// The goroutine that was last restated, and its thread.
     restated: Option<(LocalG, LocalThread)>,
 }
@@ -56,8 +56,20 @@ impl Rules<'_> {
         self.add(self.thread, What::GoDestroy);
     }
 
+    /// Ends the generation, of which so many extension records were not wanted.
+    pub fn finish(&mut self, records: u64) {
+        if self.is_outline {
+            self.restate_all();
+        }
+        let Outline { passed_over, end, .. } = self.outline;
+        let events = Wide(records.wrapping_add_signed(passed_over));
+        if self.is_outline || records > 0 {
+            self.add(None, What::PassedOver { events, end: Wide(end.0) });
+        }
+    }
+
     /// Says how the generation leaves every goroutine and P, for the statuses of the next to be held against.
-    pub fn finish_outline(&mut self) {
+    fn restate_all(&mut self) {
         self.turn_to(None);
         for thread in (0..self.threads.len()).map(LocalThread::at) {
             let Binding { p, g } = self.threads[thread];
@@ -74,8 +86,6 @@ impl Rules<'_> {
                 self.restate(g, None);
             }
         }
-        let Outline { passed_over, end, .. } = self.outline;
-        self.add(None, What::PassedOver { events: Wide(passed_over as u64), end: Wide(end.0) });
     }
 
     #[inline(never)]
