@@ -204,6 +204,19 @@ fn what_breaks_go_s_rules_is_damage() {
         ),
         ("5 M1 UserRegionBegin name=a\n 6 M1 UserRegionEnd name=b".into(), "one inside it is open"),
         (format!("{next} 50 - GoStatus g=1 status=waiting"), "contradicts the generation before"),
+        (
+            format!("5 M1 GoBlock\n {next} 50 M1 GoStatus g=1 status=running"),
+            "contradicts the generation before",
+        ),
+        (
+            format!("5 M1 GoCreate g=2\n {next} 50 - GoStatus g=2 status=waiting"),
+            "contradicts the generation before",
+        ),
+        (
+            format!("5 M1 GoDestroy\n {next} 50 M1 GoStatus g=1 status=running"),
+            "without having been created",
+        ),
+        (format!("5 M1 GoSyscallBegin\n {next}"), "a P's status contradicts"),
         (format!("{next} 50 - GoStatus g=9 status=waiting"), "without having been created"),
         (
             format!(
@@ -213,7 +226,7 @@ fn what_breaks_go_s_rules_is_damage() {
         ),
     ];
     for (events, cause) in cases as [(String, _); _] {
-        let damage = open(&events).run(&Scope::default(), &mut ()).unwrap().damage;
+        let damage = open(&events).check(&Scope::default()).unwrap().damage;
         assert!(
             damage.first().is_some_and(|damage| damage.reason.contains(cause)),
             "{events}: {damage:?}"

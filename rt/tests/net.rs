@@ -61,6 +61,23 @@ async fn echo_in_bulk(seed: usize) {
 }
 
 #[test]
+fn sockets_are_served_although_the_only_proc_never_runs_out_of_work() {
+    let runtime = gmpscope_rt::Runtime::builder().procs(1).build().unwrap();
+    runtime.block_on(async {
+        go(async {
+            loop {
+                gmpscope_rt::yield_now().await;
+            }
+        });
+        let (client, server) = connected().await;
+        let reader = go(async move { server.read(&mut [0; 8]).await.unwrap() });
+        gmpscope_rt::time::sleep(Duration::from_millis(5)).await;
+        client.write_all(b"hello").await.unwrap();
+        assert_eq!(timeout(Duration::from_secs(60), reader).await.unwrap().unwrap(), 5);
+    });
+}
+
+#[test]
 fn a_hang_up_that_comes_with_the_last_bytes_is_seen() {
     block_on(async {
         for _ in 0..200 {
