@@ -76,6 +76,6 @@ main(
             "1.26 pingpong -for 2s -procs 2",
             "traceadvanceperiod=2147483647",
         ),
-        "large": part("A minute of a busy server", "1.26 service -for 60s"),
+        "large": part("A busy server, about 1 GB", "1.26 service -for 90s"),
     },
 )

@@ -32,6 +32,15 @@ TRACES = [
     "1.22 pingpong -for 1s -procs 4",
     "1.21 service -for 4s",
 ]
+# Cases of the runtime's benchmark, and how many operations.
+OWN_TRACES = [("pingpong", 1_500_000), ("spawn", 2_000_000)]
+
+
+def own_recording(case: str, operations: int) -> Path:
+    path = scratch(f"ours-{case}.trace")
+    output_of(ROOT / "bench/runtime/run", "--build-only", "--without", "go", "--without", "tokio", case)
+    output_of(ROOT / "target/bench-runtime/release/ours", case, str(operations), path)
+    return path
 
 
 def megabytes(path: Path) -> float:
@@ -40,9 +49,10 @@ def megabytes(path: Path) -> float:
 
 def reader() -> Iterator[Row]:
     """Times as fast as Go's reader alone (`reference -count`); medians of 3"""
-    subprocess.run([gmpscope(), "demo", "pingpong", "-o", scratch("")], check=True, capture_output=True)
-    traces = {name: recording(name) for name in TRACES} | {"ours, pingpong": scratch("demo.trace")}
-    output_of(TOOLS / "reference", "-count", scratch("demo.trace"))
+    traces = {name: recording(name) for name in TRACES}
+    traces |= {f"ours, {case}": own_recording(case, n) for case, n in OWN_TRACES}
+    # It installs itself on first use.
+    output_of(TOOLS / "reference", "-count", traces[PINGPONG])
     for name, trace in traces.items():
         ours = {"check": [], "summary": [], "perfetto": ["-o", "-"]}
         commands: list[Command] = [[gmpscope(), each, trace, *flags] for each, flags in ours.items()]
