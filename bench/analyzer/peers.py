@@ -54,8 +54,12 @@ def reader() -> Iterator[Row]:
     # It installs itself on first use.
     output_of(TOOLS / "reference", "-count", traces[PINGPONG])
     for name, trace in traces.items():
-        ours = {"check": [], "summary": [], "perfetto": ["-o", "-"]}
-        commands: list[Command] = [[gmpscope(), each, trace, *flags] for each, flags in ours.items()]
+        ours = {"check": "", "summary": "", "perfetto": "-o -"}
+        if name == SERVICE:
+            ours["perfetto --full"] = "-o -"
+        commands: list[Command] = [
+            [gmpscope(), *f"{each} {flags}".split(), trace] for each, flags in ours.items()
+        ]
         peer, *costs = interleave([[TOOLS / "reference", "-count", trace], *commands], 3)
         yield {
             "trace": name,
