@@ -22,11 +22,6 @@ mod imp {
     pub fn fence_all_threads() {
         assert!(membarrier(PRIVATE_EXPEDITED), "membarrier worked at start-up, and is now refused");
     }
-
-    pub fn prefer_huge_pages(start: *mut u8, len: usize) {
-        // SAFETY: this advice changes no contents, and a bad range only makes the call fail.
-        unsafe { libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE) };
-    }
 }
 
 #[cfg(not(all(target_os = "linux", not(any(loom, miri)))))]
@@ -38,8 +33,6 @@ mod imp {
     pub fn fence_all_threads() {
         unreachable!("`can_fence_all_threads` is false")
     }
-
-    pub fn prefer_huge_pages(_start: *mut u8, _len: usize) {}
 }
 
-pub(crate) use imp::{can_fence_all_threads, fence_all_threads, prefer_huge_pages};
+pub(crate) use imp::{can_fence_all_threads, fence_all_threads};

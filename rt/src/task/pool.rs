@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex};
 
 use super::header::{Goroutine, Header};
 use crate::atomics::lock;
-use crate::os;
 use crate::sched::Shared;
 
 /// Whole cache lines, since neighbours often run on different cores.
@@ -19,7 +18,8 @@ pub(super) const CELL_ALIGN: usize = 64;
 /// Cells move between a cache and the pool this many at a time.
 const BATCH: usize = 64;
 const SMALL_SLAB: usize = 64 << 10;
-/// One huge page. A class gets these once it has filled that much with small slabs.
+/// A class gets these once it has filled that much with small slabs. Huge pages would save little, and
+/// on a virtual machine one can take milliseconds to fault in.
 const LARGE_SLAB: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
@@ -62,14 +62,10 @@ unsafe impl Send for Slab {}
 
 impl Slab {
     fn new(bytes: usize, cell_bytes: usize) -> Self {
-        let layout = Layout::from_size_align(bytes, if bytes == LARGE_SLAB { bytes } else { 128 })
-            .expect("a valid size");
+        let layout = Layout::from_size_align(bytes, 128).expect("a valid size");
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout) })
             .unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        if bytes == LARGE_SLAB {
-            os::prefer_huge_pages(start.as_ptr(), bytes);
-        }
         Self { start, layout, cell_bytes, carved: 0 }
     }
 
