@@ -291,3 +291,39 @@ impl Scan {
 fn is_proc(id: u64) -> bool {
     id < PROCS || id == u64::MAX
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trace_indexed_in_parts_keeps_every_batch_and_log() {
+        let (mut random, mut bytes) = (fastrand::Rng::with_seed(1), Vec::new());
+        let push = |bytes: &mut Vec<u8>, code: u8, numbers: &[u64]| {
+            bytes.push(code | (numbers.len() as u8 - 1) << 6);
+            numbers.iter().for_each(|&number| varint::push(bytes, number));
+        };
+        let (mut batches, mut logs) = (Vec::new(), 0);
+        while (bytes.len() as u64) < 5 * SMALLEST_SHARE {
+            // The last batch is the earliest, so that a helper's run holds the origin.
+            push(&mut bytes, 1, &[0, (1 << 30) - batches.len() as u64 * 100]);
+            let (start, first_log) = (bytes.len() as u64, logs);
+            push(&mut bytes, 38, &[7, 1]);
+            for _ in 0..random.usize(100..5000) {
+                push(&mut bytes, 39, &[random.u64(..1 << 20), random.u64(..1 << 30), 0]);
+                if random.u8(..100) == 0 {
+                    // A log whose text could be taken for events.
+                    bytes.extend([48 | 3 << 6, 4, 1, 1, 1, 0, 4, 15, 1, 15, 1]);
+                    logs += 1;
+                }
+            }
+            batches.push((start..bytes.len() as u64, first_log));
+        }
+        let whole = 0..bytes.len() as u64;
+        let index = LegacyIndex::read(&Input::from_bytes(bytes), whole).unwrap();
+        let found = index.procs[&0].iter().map(|batch| (batch.bytes.clone(), batch.first_log));
+        assert_eq!(found.collect::<Vec<_>>(), batches);
+        assert_eq!(index.origin, Some((1 << 30) - (batches.len() as u64 - 1) * 100 + 7));
+        assert_eq!((index.logs.len(), index.strays.len(), index.cut), (logs, 0, None));
+    }
+}
