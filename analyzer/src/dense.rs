@@ -3,12 +3,27 @@
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
+use prefetch_index::prefetch_index;
+
 /// A number handed out from zero up, so that it can index a table.
 pub trait Handle: Copy {
     /// Its place in a table.
     fn index(self) -> usize;
     /// The handle of that place.
     fn at(index: usize) -> Self;
+}
+
+/// `None` comes first, so that a table finds its place without a branch.
+impl<H: Handle> Handle for Option<H> {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.map_or(0, |handle| handle.index() + 1)
+    }
+
+    #[inline(always)]
+    fn at(index: usize) -> Self {
+        index.checked_sub(1).map(H::at)
+    }
 }
 
 /// Declares a four-byte [`Handle`] whose `Option` is no larger.
@@ -66,6 +81,14 @@ impl<K: Handle, V> Dense<K, V> {
         self.values.get_mut(key.index())
     }
 
+    /// Asks the processor to fetch the value, if there is one, into its cache.
+    #[inline(always)]
+    pub fn prefetch(&self, key: K) {
+        prefetch_index(&self.values, key.index());
+        // It may reach into the next cache line.
+        prefetch_index(&self.values, key.index() + 1);
+    }
+
     /// How many values there are.
     pub fn len(&self) -> usize {
         self.values.len()
@@ -101,10 +124,8 @@ impl<K: Handle, V: Default> Dense<K, V> {
     /// The value, growing the table with defaults as needed.
     #[inline(always)]
     pub fn entry(&mut self, key: K) -> &mut V {
-        if key.index() >= self.values.len() {
-            self.grow(key.index());
-        }
-        &mut self.values[key.index()]
+        let index = key.index();
+        if index < self.values.len() { &mut self.values[index] } else { self.grow(index) }
     }
 
     /// Takes the value out, leaving the default.
@@ -115,8 +136,9 @@ impl<K: Handle, V: Default> Dense<K, V> {
 
     #[cold]
     #[inline(never)]
-    fn grow(&mut self, index: usize) {
+    fn grow(&mut self, index: usize) -> &mut V {
         self.values.resize_with(index + 1, V::default);
+        &mut self.values[index]
     }
 }
 
@@ -140,16 +162,31 @@ impl<K: Handle, V> IndexMut<K> for Dense<K, V> {
 /// Its size follows the number of entries, never the ids, and colliding ids fall back to a seeded hash.
 #[derive(Clone, Debug)]
 pub struct IdMap<V> {
-    direct: Vec<(u64, Option<V>)>,
+    /// Each entry has the bits of its id that its place does not tell: see [`tag`].
+    direct: Vec<(u32, Option<V>)>,
     displaced: foldhash::HashMap<u64, V>,
     /// No displaced id is higher, which spares fresh ids the hash lookup.
     highest_displaced: u64,
     len: usize,
 }
 
+/// A place tells at least so many of an id's low bits.
+const PLACE_BITS: u32 = 10;
+
+/// The other bits. An id for which they do not fit an entry is always displaced.
+#[inline(always)]
+fn tag(id: u64) -> u64 {
+    id >> PLACE_BITS
+}
+
+/// The id of the entry with this place and tag.
+fn id_at(place: usize, tag: u32) -> u64 {
+    u64::from(tag) << PLACE_BITS | (place % (1 << PLACE_BITS)) as u64
+}
+
 impl<V: Copy> Default for IdMap<V> {
     fn default() -> Self {
-        Self::with_places(1024)
+        Self::with_places(1 << PLACE_BITS)
     }
 }
 
@@ -170,7 +207,7 @@ impl<V: Copy> IdMap<V> {
 
     #[inline(always)]
     fn get_direct(&self, id: u64) -> Option<V> {
-        self.direct.get(self.place(id)).filter(|(held, _)| *held == id)?.1
+        self.direct.get(self.place(id)).filter(|&&(held, _)| u64::from(held) == tag(id))?.1
     }
 
     /// The value of `id`.
@@ -194,10 +231,10 @@ impl<V: Copy> IdMap<V> {
     #[cold]
     fn restore(&mut self, id: u64) -> Option<V> {
         let place = self.place(id);
-        if self.direct[place].1.is_some() {
+        let (Ok(tag), None) = (tag(id).try_into(), self.direct[place].1) else {
             return self.get_displaced(id);
-        }
-        self.direct[place] = (id, self.displaced.remove(&id));
+        };
+        self.direct[place] = (tag, self.displaced.remove(&id));
         self.direct[place].1
     }
 
@@ -209,7 +246,9 @@ impl<V: Copy> IdMap<V> {
         }
         // Each new id displaces an old one as often as places are taken, so a small map is kept sparse.
         let places = self.direct.len();
-        if self.len >= if places < 1 << 13 { places / 16 } else { places / 2 } {
+        if self.len >= if places < 1 << 13 { places / 16 } else { places / 2 }
+            && self.direct[self.place(id)].1.is_some()
+        {
             self.grow();
         }
         self.put(id, value);
@@ -220,20 +259,37 @@ impl<V: Copy> IdMap<V> {
     fn put(&mut self, id: u64, value: V) {
         let place = self.place(id);
         self.len += 1;
-        if let (older, Some(value)) = std::mem::replace(&mut self.direct[place], (id, Some(value)))
+        let Ok(tag) = tag(id).try_into() else { return self.displace(id, value) };
+        if let (older, Some(value)) = std::mem::replace(&mut self.direct[place], (tag, Some(value)))
         {
-            self.highest_displaced = self.highest_displaced.max(older);
-            self.displaced.insert(older, value);
+            self.displace(id_at(place, older), value);
         }
+    }
+
+    #[inline(never)]
+    fn displace(&mut self, id: u64, value: V) {
+        self.highest_displaced = self.highest_displaced.max(id);
+        self.displaced.insert(id, value);
     }
 
     #[cold]
     fn grow(&mut self) {
-        let old = std::mem::replace(self, Self::with_places(self.direct.len() * 2));
-        let direct = old.direct.into_iter().filter_map(|(id, value)| Some((id, value?)));
-        for (id, value) in old.displaced.into_iter().chain(direct) {
-            self.put(id, value);
+        // In place, since each page of a new table costs a fault.
+        let half = self.direct.len();
+        self.direct.resize(2 * half, (0, None));
+        for place in 0..half {
+            if let (tag, Some(_)) = self.direct[place] {
+                let home = self.place(id_at(place, tag));
+                self.direct.swap(place, home);
+            }
         }
+        let Self { direct, displaced, .. } = self;
+        displaced.retain(|&id, &mut value| {
+            let entry = &mut direct[id as usize % (2 * half)];
+            let tag = tag(id).try_into().ok().filter(|_| entry.1.is_none());
+            tag.map(|tag| *entry = (tag, Some(value))).is_none()
+        });
+        self.highest_displaced = displaced.keys().copied().max().unwrap_or(0);
     }
 
     /// Takes `id` out.
@@ -241,7 +297,9 @@ impl<V: Copy> IdMap<V> {
     pub fn remove(&mut self, id: u64) -> Option<V> {
         let place = self.place(id);
         let (held, value) = &mut self.direct[place];
-        let value = value.take_if(|_| *held == id).or_else(|| self.displaced.remove(&id))?;
+        let value = value
+            .take_if(|_| u64::from(*held) == tag(id))
+            .or_else(|| self.displaced.remove(&id))?;
         self.len -= 1;
         Some(value)
     }
@@ -258,7 +316,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut map, mut model) = (IdMap::default(), HashMap::new());
         for step in 0..50_000u32 {
-            let id = random.u64(..700) << [0, 8, 54][random.usize(..3)];
+            let id = random.u64(..9000) << [0, 8, 50][random.usize(..3)];
             if random.bool() {
                 assert_eq!(map.insert(id, step), !model.contains_key(&id));
                 model.entry(id).or_insert(step);
@@ -269,5 +327,7 @@ mod tests {
             let other = random.u64(..700) << 8;
             assert_eq!(map.touch(other), model.get(&other).copied());
         }
+        assert!(map.direct.len() > 4 << PLACE_BITS);
+        assert!(model.iter().all(|(&id, &value)| map.get(id) == Some(value)));
     }
 }

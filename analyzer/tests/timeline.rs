@@ -294,3 +294,10 @@ fn the_first_rows_are_the_same_when_only_they_are_kept() {
     };
     assert_eq!([rows(3), rows(usize::MAX)], [(39, vec![2, 3, 4]), (39, vec![2, 3, 4])]);
 }
+
+#[test]
+fn statuses_that_are_read_ahead_count_once() {
+    let trace = open("5 M1 GoStatus g=2 status=waiting\n6 M1 GoUnblock g=2");
+    let read_ahead = trace.run(&Scope::default(), &mut GoroutineSpans::new(None, 0)).unwrap();
+    assert_eq!(read_ahead.events, trace.check(&Scope::default()).unwrap().events);
+}

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::top::Top;
 use crate::dense::Dense;
 use crate::timeline::{
-    Analysis, Cause, GoId, Goroutine, Name, Order, Reason, Slot, State, Text, Transition, World,
+    Analysis, Cause, GoId, Name, Order, Reason, Slot, State, Text, Transition, World,
 };
 use crate::view::{Cell, Page, Table, Tone, View};
 use crate::{Nanos, cells};
@@ -82,9 +82,8 @@ impl Waits for AllWaits {
 
 impl<W: Waits> Totals<W> {
     #[inline(always)]
-    fn fold(&mut self, transition: &Transition, world: &World) {
-        let Transition { g, closed, at, .. } = *transition;
-        let Some(time) = world.share(g, closed.start, at) else { return };
+    fn fold(&mut self, transition: &Transition, time: Nanos) {
+        let closed = &transition.closed;
         self.runs += u64::from(transition.cause == Cause::Start);
         match closed.state {
             State::Waiting => self.waits.add((closed.reason, closed.cause == Cause::Status), time),
@@ -134,7 +133,9 @@ impl Ledger {
     /// Books the span that a transition closes.
     #[inline(always)]
     pub fn add(&mut self, transition: &Transition, world: &World) {
-        self.0.entry(transition.g).fold(transition, world);
+        if let Some(time) = world.share_closed(transition) {
+            self.0.entry(transition.g).fold(transition, time);
+        }
     }
 
     /// A retired goroutine's times.
@@ -181,7 +182,7 @@ impl SortKey {
 /// Totals for each function.
 #[derive(Default)]
 pub struct ByFunction {
-    /// What goroutines did before their function was known.
+    /// What goroutines did before their function was known, and those of which only some work is shown.
     early: Dense<Slot, Option<Totals>>,
     functions: Dense<Name, Group>,
     unnamed: Group,
@@ -229,11 +230,10 @@ impl Analysis for ByFunction {
         if !transition.closed.state.is_live() {
             return;
         }
-        match *world.goroutine(transition.g) {
-            Goroutine { is_named: true, function: Some(name), .. } => {
-                self.functions.entry(name).totals.fold(transition, world)
-            }
-            _ => self.early.entry(transition.g).get_or_insert_default().fold(transition, world),
+        if let Some(name) = world.goroutine(transition.g).settled() {
+            self.functions.entry(name).totals.fold(transition, transition.duration());
+        } else if let Some(time) = world.share_closed(transition) {
+            self.early.entry(transition.g).get_or_insert_default().fold(transition, time);
         }
     }
 

@@ -41,14 +41,18 @@ impl Histogram {
     /// Counts one value.
     #[inline(always)]
     pub fn record(&mut self, value: u64) {
-        let bucket = bucket_of(value);
-        match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
-            Some(count) => *count += 1,
-            None => *self.widen_to(bucket) += 1,
+        if !(self.min..=self.max).contains(&value) {
+            self.stretch_to(value);
         }
+        self.counts[bucket_of(value) - self.first] += 1;
         self.sum = self.sum.saturating_add(value);
-        self.min = self.min.min(value);
-        self.max = self.max.max(value);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn stretch_to(&mut self, value: u64) {
+        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        self.widen_to(bucket_of(value));
     }
 
     #[cold]

@@ -8,45 +8,46 @@ use gmpscope_wire::{EventKind, MAX_ARGS, Version, table, varint};
 use super::{Batch, DecodeError};
 use crate::Input;
 
-/// Zeros after a payload, so that an event is read from a window of fixed size without bounds checks.
+/// Padding follows a payload, so that an event is read from a window of fixed size without bounds checks.
 /// No event is longer than half of it.
 const WINDOW: usize = 128;
+/// It is no type byte and ends no number, so whatever runs past the payload fails by itself.
+const PADDING: u8 = 0x80;
+
+#[inline(always)]
+fn window(padded: &[u8]) -> &[u8; WINDOW] {
+    padded.first_chunk().expect("the payload is padded")
+}
+
+/// Reads a batch's payload into `buffer`, pads it, and returns its length.
+fn read_padded(batch: &Batch, input: &Input, buffer: &mut Vec<u8>) -> std::io::Result<usize> {
+    let len = batch.read(input, buffer)?.len();
+    buffer.truncate(len);
+    buffer.resize(len + WINDOW, PADDING);
+    Ok(len)
+}
 
 /// An event's arguments, which the rule for its kind reads: that spares a second dispatch on the kind.
 #[derive(Clone, Copy)]
 pub struct Args<'a> {
     window: &'a [u8; WINDOW],
-    /// Where in the payload the window starts, and how much of that is left there.
-    start: usize,
-    left: usize,
     at: usize,
 }
 
 impl<'a> Args<'a> {
-    /// The arguments at `start` of a padded payload of `len` bytes.
+    /// The arguments at the start of what is left of a padded payload.
     #[inline(always)]
-    fn new(payload: &'a [u8], len: usize, start: usize) -> Self {
-        let window = payload[start..].first_chunk().expect("the payload is padded");
-        Self { window, start, left: len - start, at: 0 }
-    }
-
-    #[inline(always)]
-    fn read(&mut self) -> Result<u64, DecodeError> {
-        self.at %= WINDOW / 2;
-        match varint::read(self.window, &mut self.at) {
-            Some(value) => Ok(value),
-            None => Err(DecodeError::Malformed("event")),
-        }
+    fn new(rest: &'a [u8]) -> Self {
+        Self { window: window(rest), at: 0 }
     }
 
     /// The next `N` arguments.
     #[inline(always)]
     pub fn take<const N: usize>(&mut self) -> Result<[u64; N], DecodeError> {
-        let mut args = [0; N];
-        for arg in &mut args {
-            *arg = self.read()?;
+        match varint::read_array(self.window, &mut self.at) {
+            Some(args) => Ok(args),
+            None => Err(DecodeError::Malformed("event")),
         }
-        if self.at <= self.left { Ok(args) } else { Err(DecodeError::Malformed("event")) }
     }
 
     /// All the arguments of an event of this kind, then zeros.
@@ -67,14 +68,13 @@ impl<'a> Args<'a> {
         self.at %= WINDOW / 2;
         let kind = vocabulary.kind(self.window[self.at])?;
         self.at += 1;
-        let delta = varint::read(self.window, &mut self.at)?;
-        (self.at <= self.left).then_some((kind, delta))
+        Some((kind, varint::read(self.window, &mut self.at)?))
     }
 
-    /// Where the next event starts, once every argument is taken.
+    /// How many bytes have been taken.
     #[inline(always)]
-    pub fn end(self) -> usize {
-        self.start + self.at
+    pub fn taken(self) -> usize {
+        self.at
     }
 }
 
@@ -127,13 +127,14 @@ impl<'a> EventCursor<'a> {
         }
     }
 
-    #[inline(always)]
-    pub fn args(&self) -> Args<'_> {
-        Args::new(&self.payload, self.len, self.args_at)
+    /// The arguments of the event, which is of this kind, and where the next event starts.
+    pub fn args(&self, kind: EventKind) -> Result<([u64; MAX_ARGS], usize), DecodeError> {
+        let mut args = Args::new(&self.payload[self.args_at..]);
+        Ok((args.take_all(kind)?, self.args_at + args.taken()))
     }
 
-    /// Moves to the event that starts at `at`, which [`Args::end`] gave.
-    #[inline]
+    /// Moves to the event that starts at `at`, which [`args`](Self::args) gave.
+    #[inline(never)]
     pub fn advance(&mut self, mut at: usize, vocabulary: &Vocabulary) -> Result<(), DecodeError> {
         if at >= self.len {
             if !self.load()? {
@@ -141,10 +142,10 @@ impl<'a> EventCursor<'a> {
             }
             at = 0;
         }
-        let mut event = Args::new(&self.payload, self.len, at);
+        let mut event = Args::new(&self.payload[at..]);
         let (byte, head) = (event.window[0], event.head(vocabulary));
         (self.args_at, self.kind) =
-            (event.end().clamp(at + 1, self.len), head.map(|(kind, _)| kind));
+            ((at + event.taken().max(1)).min(self.len), head.map(|(kind, _)| kind));
         match (head, vocabulary.kind(byte)) {
             (Some((_, delta)), _) => self.ticks = self.ticks.wrapping_add(delta),
             (None, Some(_)) => return Err(DecodeError::Malformed("event")),
@@ -163,28 +164,27 @@ impl<'a> EventCursor<'a> {
         mut accept: impl FnMut(u64, EventKind, &mut Args) -> Result<bool, E>,
     ) -> Result<bool, E> {
         // Locals, so that the loop keeps them in registers.
-        let Self { kind: Some(mut kind), mut ticks, mut args_at, len, .. } = *self else {
-            return Ok(true);
-        };
-        let payload = &self.payload[..];
+        let Self { kind: Some(mut kind), mut ticks, .. } = *self else { return Ok(true) };
+        let mut rest = &self.payload[self.args_at..];
         let outcome = loop {
-            let mut args = Args::new(payload, len, args_at);
+            let mut args = Args::new(rest);
             match accept(ticks, kind, &mut args) {
                 Ok(true) => {}
                 declined => break declined,
             }
-            let end = args.end();
+            let end = args.taken();
             let Some((next, delta)) = args.head(vocabulary) else {
                 self.ticks = ticks;
-                self.advance(end, vocabulary)?;
+                self.advance(self.payload.len() - rest.len() + end, vocabulary)?;
                 return Ok(true);
             };
-            (kind, ticks, args_at) = (next, ticks.wrapping_add(delta), args.end());
+            (kind, ticks, rest) = (next, ticks.wrapping_add(delta), &rest[args.taken()..]);
             if ticks > until {
                 break Ok(true);
             }
         };
-        (self.kind, self.ticks, self.args_at) = (Some(kind), ticks, args_at);
+        (self.kind, self.ticks, self.args_at) =
+            (Some(kind), ticks, self.payload.len() - rest.len());
         outcome
     }
 
@@ -195,9 +195,7 @@ impl<'a> EventCursor<'a> {
             return Ok(false);
         };
         (self.offset, self.ticks, self.args_at) = (batch.payload, batch.header.time, 0);
-        self.len = batch.read(self.input, &mut self.payload)?.len();
-        self.payload.truncate(self.len);
-        self.payload.resize(self.len + WINDOW, 0);
+        self.len = read_padded(batch, self.input, &mut self.payload)?;
         Ok(true)
     }
 
@@ -240,22 +238,42 @@ impl<'a> RecordCursor<'a> {
         wants: impl Fn(RecordKind, u64) -> bool,
     ) -> Result<Option<Record>, DecodeError> {
         loop {
-            while self.chunk.is_empty() {
-                if !self.next_chunk()? {
-                    return Ok(None);
+            // Locals, so that the loop keeps them in registers.
+            let (Range { start: mut at, end }, mut ticks, mut unwanted) =
+                (self.chunk.clone(), self.ticks, self.unwanted);
+            let mut found = None;
+            while at < end {
+                let window = window(&self.payload[at..]);
+                macro_rules! step {
+                    ($tag:expr) => {{
+                        let mut len = 1;
+                        let record = extension::read_tagged($tag, window, &mut len);
+                        at += len;
+                        let Some(record) = record.filter(|_| at <= end) else {
+                            return Err(DecodeError::Malformed("extension record"));
+                        };
+                        ticks = ticks.saturating_add(record.delta);
+                        match record.kind {
+                            Some(kind) if wants(kind, record.args[0]) => {
+                                found = Some((ticks, kind, record.args));
+                                break;
+                            }
+                            kind => unwanted += u64::from(kind.is_some()),
+                        }
+                    }};
+                }
+                // Nearly all are of two kinds, which are read by code for them alone.
+                const WAITS_ON: u8 = RecordKind::WaitsOn.tag();
+                const PLACED: u8 = RecordKind::Placed.tag();
+                match window[0] {
+                    WAITS_ON => step!(WAITS_ON),
+                    PLACED => step!(PLACED),
+                    tag => step!(tag),
                 }
             }
-            let Some(record) =
-                extension::read_record(&self.payload[..self.chunk.end], &mut self.chunk.start)
-            else {
-                return Err(DecodeError::Malformed("extension record"));
-            };
-            self.ticks = self.ticks.saturating_add(record.delta);
-            match record.kind {
-                Some(kind) if wants(kind, record.args[0]) => {
-                    return Ok(Some((self.ticks, kind, record.args)));
-                }
-                kind => self.unwanted += u64::from(kind.is_some()),
+            (self.chunk.start, self.ticks, self.unwanted) = (at, ticks, unwanted);
+            if found.is_some() || !self.next_chunk()? {
+                return Ok(found);
             }
         }
     }
@@ -263,13 +281,12 @@ impl<'a> RecordCursor<'a> {
     #[cold]
     fn next_chunk(&mut self) -> Result<bool, DecodeError> {
         let mut at = self.chunk.end;
-        if at >= self.payload.len() {
+        if at + WINDOW >= self.payload.len() {
             let Some(batch) = self.batches.split_off_first() else { return Ok(false) };
-            batch.read(self.input, &mut self.payload)?;
-            self.payload.truncate(batch.header.len);
+            read_padded(batch, self.input, &mut self.payload)?;
             (at, self.ticks) = (1, batch.header.time);
         }
-        let records = table::read_string(&self.payload, &mut at)
+        let records = table::read_string(&self.payload[..self.payload.len() - WINDOW], &mut at)
             .and_then(|(_, chunk)| chunk.strip_prefix(&extension::PREFIX))
             .ok_or(DecodeError::Malformed("extension chunk"))?;
         self.chunk = at - records.len()..at;

@@ -37,8 +37,15 @@ impl Clock {
     /// The time at `ticks`.
     #[inline(always)]
     pub fn nanos(self, ticks: u64) -> Nanos {
-        let ticks = ticks.saturating_sub(self.origin).min(self.most_ticks);
-        Nanos(((u128::from(ticks) * u128::from(self.scale)) >> 32) as u64)
+        let since = match ticks.checked_sub(self.origin) {
+            Some(since) if since <= self.most_ticks => since,
+            beyond => {
+                // A branch that is never taken costs less than clamping every time.
+                std::hint::cold_path();
+                beyond.map_or(0, |_| self.most_ticks)
+            }
+        };
+        Nanos(((u128::from(since) * u128::from(self.scale)) >> 32) as u64)
     }
 }
 
@@ -85,42 +92,57 @@ pub struct Contents {
     pub samples: Vec<table::Sample>,
 }
 
+/// Where a generation's batches are.
+#[derive(Default)]
+pub(crate) struct Layout {
+    /// By thread id, in order of first appearance.
+    pub threads: IndexMap<u64, ThreadBatches, foldhash::fast::RandomState>,
+    /// Those of strings, stacks and samples.
+    tables: Vec<Batch>,
+}
+
 impl Generation {
     /// Reads the tables and samples, and lists each thread's batches.
     pub fn contents(&self) -> Result<Contents, DecodeError> {
-        let mut contents = Contents::default();
-        let (mut buffer, mut stacks) = (Vec::new(), Vec::new());
+        self.read(self.layout()?)
+    }
+
+    pub(crate) fn layout(&self) -> Result<Layout, DecodeError> {
+        let mut layout = Layout::default();
         for piece in Batches::new(&self.input, self.version, self.bytes.clone()) {
             let (_, Piece::Batch(batch)) = piece? else { continue };
-            let Contents { threads, tables, ids, samples } = &mut contents;
+            let thread = layout.threads.entry(batch.header.thread);
             match batch.kind {
-                BatchKind::Events => {
-                    threads.entry(batch.header.thread).or_default().events.push(batch)
-                }
-                BatchKind::Extension => {
-                    threads.entry(batch.header.thread).or_default().records.push(batch)
-                }
-                BatchKind::Strings => {
-                    ids.read_strings(batch.read(&self.input, &mut buffer)?, tables)?
-                }
-                BatchKind::Stacks => stacks.push(batch),
-                BatchKind::Samples => {
-                    let (payload, mut at) = (batch.read(&self.input, &mut buffer)?, 1);
-                    while at < payload.len() {
-                        let sample = table::read_sample(payload, &mut at);
-                        samples.push(sample.ok_or(DecodeError::Malformed("CPU sample"))?);
-                    }
+                BatchKind::Events => thread.or_default().events.push(batch),
+                BatchKind::Extension => thread.or_default().records.push(batch),
+                BatchKind::Strings | BatchKind::Stacks | BatchKind::Samples => {
+                    layout.tables.push(batch)
                 }
                 BatchKind::Sync | BatchKind::Opaque => {}
             }
         }
         // Frames name strings, which may come later in the file.
-        for batch in stacks {
-            contents
-                .ids
-                .read_stacks(batch.read(&self.input, &mut buffer)?, &mut contents.tables)?;
+        layout.tables.sort_by_key(|batch| batch.kind == BatchKind::Stacks);
+        Ok(layout)
+    }
+
+    pub(crate) fn read(&self, layout: Layout) -> Result<Contents, DecodeError> {
+        let mut contents = Contents { threads: layout.threads, ..Contents::default() };
+        let (Contents { tables, ids, samples, .. }, mut buffer) = (&mut contents, Vec::new());
+        for batch in layout.tables {
+            let (payload, mut at) = (batch.read(&self.input, &mut buffer)?, 1);
+            match batch.kind {
+                BatchKind::Strings => ids.read_strings(payload, tables)?,
+                BatchKind::Stacks => ids.read_stacks(payload, tables)?,
+                _ => {
+                    while at < payload.len() {
+                        let sample = table::read_sample(payload, &mut at);
+                        samples.push(sample.ok_or(DecodeError::Malformed("CPU sample"))?);
+                    }
+                }
+            }
         }
-        contents.samples.sort_by_key(|sample| sample.time);
+        samples.sort_by_key(|sample| sample.time);
         Ok(contents)
     }
 }

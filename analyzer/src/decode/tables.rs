@@ -6,7 +6,7 @@ use std::ops::Range;
 use gmpscope_wire::table;
 
 use super::DecodeError;
-use crate::dense::{Dense, handle};
+use crate::dense::{Dense, Handle, handle};
 
 handle! {
     /// A string in one unit's [`Tables`].
@@ -32,7 +32,8 @@ pub struct LocalFrame {
 #[derive(Clone, Debug, Default)]
 pub struct Tables {
     text: Vec<u8>,
-    strings: Dense<LocalString, Range<usize>>,
+    /// Where each string ends. A generation can have a hundred thousand.
+    strings: Dense<LocalString, usize>,
     frames: Vec<LocalFrame>,
     stacks: Dense<LocalStack, Range<usize>>,
 }
@@ -41,9 +42,8 @@ impl Tables {
     /// Adds a string, which need not be UTF-8.
     #[inline]
     pub fn add_string(&mut self, text: &[u8]) -> LocalString {
-        let start = self.text.len();
         self.text.extend_from_slice(text);
-        self.strings.push(start..self.text.len())
+        self.strings.push(self.text.len())
     }
 
     /// Adds a stack, leaf first.
@@ -56,7 +56,10 @@ impl Tables {
     /// A string's bytes; empty for `None`.
     #[inline]
     pub fn bytes(&self, string: Option<LocalString>) -> &[u8] {
-        string.map_or(&[], |string| &self.text[self.strings[string].clone()])
+        // With no way to panic, the lookup costs nothing where its result goes unused.
+        let end = |string: Option<_>| string.and_then(|string| self.strings.get(string).copied());
+        let before = Handle::at(string.index().saturating_sub(1));
+        self.text.get(end(before).unwrap_or(0)..end(string).unwrap_or(0)).unwrap_or_default()
     }
 
     /// A string as text; empty for `None`.

@@ -145,9 +145,9 @@ enum LegacyLane<'a> {
 
 impl Lane for LegacyLane<'_> {
     #[inline(always)]
-    fn next(&mut self) -> io::Result<Option<Cue>> {
+    fn next(&mut self, shortcut: impl FnMut(&Cue) -> bool) -> io::Result<Option<Cue>> {
         Ok(match self {
-            Self::Proc(lane) => return lane.next(),
+            Self::Proc(lane) => return lane.next(shortcut),
             Self::Exits(exits) => exits.next().map(|&SyscallExit { ticks, g, seq }| Cue {
                 ticks,
                 on: On::Nothing,
@@ -168,6 +168,11 @@ struct Timed {
     numbers: [u64; 5],
     stack: u64,
     len: u32,
+}
+
+#[inline(always)]
+fn is_event(kind: Kind) -> bool {
+    kind.is_timed() && kind != Kind::CPUSample
 }
 
 /// One P's events.
@@ -204,33 +209,37 @@ impl<'a> ProcLane<'a> {
         }
     }
 
-    /// The next event. Where events may be missing, it is a `Batch`.
+    /// Passes the next entry, which is of this kind, and returns it if it is an event. `None` if it is broken.
     #[inline(always)]
+    fn read_as(&mut self, kind: Kind) -> Option<Option<Timed>> {
+        let mut at = self.at;
+        let Entry { mut numbers, stack, .. } = Entry::read_as(kind, &self.payload, &mut at)?;
+        let len = (at - mem::replace(&mut self.at, at)) as u32;
+        if kind.is_timed() {
+            self.ticks = self.ticks.wrapping_add(numbers[0]);
+            numbers[0] = self.ticks;
+        }
+        if kind == Kind::UserLog {
+            numbers[4] = self.logs as u64;
+            self.logs += 1;
+        }
+        Some(is_event(kind).then_some(Timed { kind, numbers, stack, len }))
+    }
+
+    #[inline(always)]
+    fn next_kind(&self) -> Option<Kind> {
+        Kind::of(*self.payload.get(self.at)?)
+    }
+
+    /// The next event. Where events may be missing, it is a `Batch`.
     fn read(&mut self) -> io::Result<Option<Timed>> {
         if self.peeked.is_some() {
             return Ok(self.peeked.take());
         }
         loop {
-            let start = self.at;
-            let entry = Entry::read(&self.payload, &mut self.at);
-            match entry.map(|entry| (entry.kind, entry.numbers, entry.stack)) {
-                Some((kind, mut numbers, stack)) if kind.is_timed() => {
-                    self.ticks = self.ticks.wrapping_add(numbers[0]);
-                    numbers[0] = self.ticks;
-                    if kind == Kind::UserLog {
-                        numbers[4] = self.logs as u64;
-                        self.logs += 1;
-                    }
-                    if kind != Kind::CPUSample {
-                        return Ok(Some(Timed {
-                            kind,
-                            numbers,
-                            stack,
-                            len: (self.at - start) as u32,
-                        }));
-                    }
-                }
-                Some(_) => {}
+            match self.next_kind().and_then(|kind| self.read_as(kind)) {
+                Some(Some(event)) => return Ok(Some(event)),
+                Some(None) => {}
                 None if mem::take(&mut self.is_torn) => {
                     self.at = usize::MAX;
                     return Ok(Some(Timed {
@@ -261,10 +270,8 @@ impl<'a> ProcLane<'a> {
     #[inline(always)]
     fn read_if(&mut self, kinds: &[Kind]) -> io::Result<Option<Timed>> {
         // Its first byte is nearly always enough to say no.
-        let next = self.payload.get(self.at).and_then(|&byte| Kind::of(byte));
-        let is_other =
-            |kind: Kind| kind.is_timed() && kind != Kind::CPUSample && !kinds.contains(&kind);
-        if self.peeked.is_none() && next.is_some_and(is_other) {
+        let is_other = |kind: Kind| is_event(kind) && !kinds.contains(&kind);
+        if self.peeked.is_none() && self.next_kind().is_some_and(is_other) {
             Ok(None)
         } else {
             self.decode_if(kinds)
@@ -278,7 +285,7 @@ impl<'a> ProcLane<'a> {
     }
 
     /// A new goroutine's state and sequence number, which the event after its creation may change.
-    #[inline]
+    #[inline(always)]
     fn status_of_created(&mut self) -> io::Result<(GoStatus, u32)> {
         Ok(match self.read_if(&[Kind::GoWaiting, Kind::GoInSyscall])? {
             None => (GoStatus::Runnable, 0),
@@ -321,35 +328,56 @@ impl<'a> ProcLane<'a> {
         Ok(())
     }
 
+    /// Each frequent kind is read, translated and offered by a copy of the code in which it is a
+    /// constant, so that an event is dispatched on once and is never put in memory.
     #[inline(always)]
-    fn next(&mut self) -> io::Result<Option<Cue>> {
+    fn next(&mut self, mut shortcut: impl FnMut(&Cue) -> bool) -> io::Result<Option<Cue>> {
+        macro_rules! offer {
+            ($($kind:ident)*) => {
+                match self.next_kind() {
+                    $(Some(Kind::$kind) => {
+                        let Some(Some(event)) = self.read_as(Kind::$kind) else { break };
+                        if let Some(cue) = self.cue(event)? && !shortcut(&cue) {
+                            return Ok(Some(cue));
+                        }
+                    })*
+                    _ => break,
+                }
+            };
+        }
         if self.queued.is_empty() {
-            self.refill()?;
+            while self.peeked.is_none() {
+                offer!(
+                    GoStart GoStartLocal GoUnblock GoUnblockLocal GoBlockSend GoBlockRecv GoBlockSelect
+                    GoBlockSync GoBlockNet GoSysCall GoCreate GoEnd HeapAlloc UserRegion UserTaskCreate UserLog
+                );
+            }
+        }
+        self.next_of_any_kind()
+    }
+
+    #[inline(never)]
+    fn next_of_any_kind(&mut self) -> io::Result<Option<Cue>> {
+        if !mem::replace(&mut self.has_begun, true) && self.p != u64::MAX {
+            self.read_statuses()?;
+        }
+        while self.queued.is_empty()
+            && let Some(event) = self.read()?
+        {
+            let cue = self.cue(event)?;
+            if self.queued.is_empty() && cue.is_some() {
+                return Ok(cue);
+            }
+            self.queued.extend(cue);
         }
         Ok(self.queued.pop_front())
     }
 
-    /// Decodes a run of events: one P's follow patterns that the processor predicts, unlike the merge's.
-    #[inline(never)]
-    fn refill(&mut self) -> io::Result<()> {
-        const RUN: usize = 254;
-        if !mem::replace(&mut self.has_begun, true) && self.p != u64::MAX {
-            self.read_statuses()?;
-        }
-        while self.queued.len() < RUN
-            && let Some(event) = self.read()?
-        {
-            let mut cue = Cue {
-                ticks: event.numbers[0],
-                on: On::Proc(self.p),
-                act: Act::Break,
-                len: event.len,
-            };
-            if let Some(act) = self.translate(event, &mut cue)? {
-                self.queued.push_back(Cue { act, ..cue });
-            }
-        }
-        Ok(())
+    #[inline(always)]
+    fn cue(&mut self, event: Timed) -> io::Result<Option<Cue>> {
+        let (ticks, on) = (event.numbers[0], On::Proc(self.p));
+        let mut cue = Cue { ticks, on, act: Act::Break, len: event.len };
+        Ok(self.translate(event, &mut cue)?.map(|act| Cue { act, ..cue }))
     }
 
     #[inline(always)]

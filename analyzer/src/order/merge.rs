@@ -7,9 +7,11 @@ use std::ops::Range;
 
 use gmpscope_wire::table::Sample;
 
-use super::rules::{OrderError, Rules, Step};
+use super::rules::{Breach, OrderError, Rules, Step};
 use super::{LocalThread, Order, Sender, Unit, roster};
-use crate::decode::{Contents, EventCursor, Generation, Record, RecordCursor, Vocabulary};
+use crate::decode::{
+    Contents, DecodeError, EventCursor, Generation, Record, RecordCursor, Vocabulary,
+};
 use crate::{Damage, Nanos};
 
 /// A generation of a trace from Go 1.22 on.
@@ -36,12 +38,18 @@ impl Unit for GenerationUnit {
             bytes_lost,
         };
         let Range { start, end } = generation.bytes;
-        let Contents { threads, tables, ids, samples } =
-            generation.contents().map_err(|error| damage(error.into(), start, end - start))?;
+        let unreadable = |error: DecodeError| damage(error.into(), start, end - start);
+        let (vocabulary, order) = (Vocabulary::of(generation.version), out.order());
+        let layout = generation.layout().map_err(unreadable)?;
+        let mut unscanned = Vec::new();
+        if out.is_opening() && order < Order::Causal {
+            unscanned.extend(layout.threads.values().flat_map(|batches| &batches.events));
+        }
+        let (contents, statuses) =
+            roster::scan(generation, unscanned, &vocabulary, || generation.read(layout));
+        let Contents { threads, tables, ids, samples } = contents.map_err(unreadable)?;
         out.tables(tables);
 
-        let vocabulary = Vocabulary::of(generation.version);
-        let (opening, order) = (out.is_opening(), out.order());
         let mut rules = Rules::new(generation, ids, out);
         let lanes = threads.iter().map(|(&id, batches)| Lane {
             thread: rules.thread(id),
@@ -51,14 +59,7 @@ impl Unit for GenerationUnit {
             record_ticks: NEVER,
         });
         let lanes = lanes.collect();
-        if opening && order < Order::Causal {
-            let mut batches: Vec<_> =
-                threads.values().flat_map(|batches| &batches.events).copied().collect();
-            batches.sort_by_key(|batch| batch.header.time);
-            for status in roster::scan(generation, &batches, &vocabulary) {
-                rules.announce(&status);
-            }
-        }
+        statuses.into_iter().for_each(|status| rules.announce(&status));
         let heads = Heads { earliest: Heads::NONE, later: BinaryHeap::new() };
         let slack = generation.clock.ticks_in(order.slack());
         let mut merge = Merge { lanes, samples: &samples, rules, vocabulary, heads, slack };
@@ -132,7 +133,8 @@ impl Lane<'_> {
     #[inline(never)]
     fn pass_record(&mut self, rules: &mut Rules) -> Result<(), OrderError> {
         self.record.iter().for_each(|record| rules.record(record));
-        self.record = self.records.next(|kind, first| rules.order().wants(kind, first))?;
+        let order = rules.order();
+        self.record = self.records.next(|kind, first| order.wants(kind, first))?;
         self.record_ticks = self.record.map_or(NEVER, |(ticks, ..)| ticks);
         Ok(())
     }
@@ -239,7 +241,7 @@ impl Merge<'_> {
             if ticks == NEVER || early.len() == MAX_EARLY {
                 let (_, index): Head = early[0];
                 let kind = self.lanes[index].events.kind.expect("only events are early");
-                return Err((index, OrderError::NeverReady(kind)));
+                return Err((index, Breach::NeverReady(kind).into()));
             }
             let Some(lane) = self.lanes.get_mut(index) else {
                 let sample = self.samples.split_off_first().expect("it had a time");

@@ -4,6 +4,7 @@
 //! or P is first touched, which can be seconds later.
 
 use std::ops::RangeInclusive;
+use std::sync::Mutex;
 use std::thread;
 
 use gmpscope_wire::{EventKind, MAX_ARGS, varint};
@@ -27,37 +28,41 @@ struct Found {
 /// Below this many batches, a second thread costs more than it saves.
 const BATCHES_PER_THREAD: usize = 16;
 
-/// The statuses in the order of `batches`, without those of goroutines that the generation also creates.
-pub fn scan(generation: &Generation, batches: &[Batch], vocabulary: &Vocabulary) -> Vec<Status> {
-    let skimmer = &Skimmer::new(vocabulary);
-    let scan_part = |part: &[Batch]| {
-        let (mut found, mut buffer) = (Found::default(), Vec::new());
-        for batch in part {
+/// The statuses in `batches` by time, without those of goroutines that the generation also creates.
+/// Other threads make a start on them while this one runs `meanwhile`.
+pub fn scan<T, F: FnOnce() -> T>(
+    generation: &Generation,
+    mut batches: Vec<Batch>,
+    vocabulary: &Vocabulary,
+    meanwhile: F,
+) -> (T, impl Iterator<Item = Status> + use<T, F>) {
+    batches.sort_by_key(|batch| batch.header.time);
+    let mut found: Vec<Found> = batches.iter().map(|_| Found::default()).collect();
+    let (skimmer, left) = (Skimmer::new(vocabulary), Mutex::new(batches.iter().zip(&mut found)));
+    let scan_left = || {
+        let (next, mut buffer) = (|| left.lock().ok()?.next(), Vec::new());
+        while let Some((batch, found)) = next() {
             let payload = batch.read(&generation.input, &mut buffer).unwrap_or_default();
-            found.scan(batch, payload, skimmer, vocabulary);
+            found.scan(batch, payload, &skimmer, vocabulary);
         }
-        found
     };
-    let threads = crate::Trace::default_workers().get();
-    let mut parts = batches.chunks(batches.len().div_ceil(threads).max(BATCHES_PER_THREAD));
-    let Found { mut statuses, mut created } = thread::scope(|scope| {
-        let own = parts.next().unwrap_or_default();
-        let others: Vec<_> = parts.map(|part| scope.spawn(move || scan_part(part))).collect();
-        let mut all = scan_part(own);
-        for other in others {
-            let found = other.join().expect("scanning does not panic");
-            all.statuses.extend(found.statuses);
-            all.created.extend(found.created);
+    let result = thread::scope(|scope| {
+        if let wanted @ 1.. = batches.len() / BATCHES_PER_THREAD {
+            let helpers = wanted.min(crate::Trace::default_workers().get() - 1);
+            (0..helpers).for_each(|_| _ = scope.spawn(scan_left));
         }
-        all
+        let result = meanwhile();
+        scan_left();
+        result
     });
+    let mut created: Vec<_> = found.iter_mut().flat_map(|found| found.created.drain(..)).collect();
     created.sort_unstable_by_key(|run| *run.start());
-    statuses.retain(|&Status { kind, args: [id, ..], .. }| {
+    let statuses = found.into_iter().flat_map(|found| found.statuses);
+    let statuses = statuses.filter(move |&Status { kind, args: [id, ..], .. }| {
         let before = &created[..created.partition_point(|run| *run.start() <= id)];
         kind == EventKind::ProcStatus || !before.last().is_some_and(|run| run.contains(&id))
     });
-
-    statuses
+    (result, statuses)
 }
 
 /// A state machine over a batch's bytes that stops at statuses and creations, without a branch for

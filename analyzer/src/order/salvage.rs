@@ -216,7 +216,7 @@ struct ThreadLane<'a> {
 }
 
 impl Lane for ThreadLane<'_> {
-    fn next(&mut self) -> io::Result<Option<Cue>> {
+    fn next(&mut self, _: impl FnMut(&Cue) -> bool) -> io::Result<Option<Cue>> {
         let (input, on) = (&self.generation.input, On::Thread(self.thread));
         loop {
             let len = match self.read() {
@@ -249,9 +249,7 @@ impl ThreadLane<'_> {
         loop {
             self.cursor.advance(self.at, self.vocabulary)?;
             let Some(kind) = self.cursor.kind else { return Ok(None) };
-            let mut rest = self.cursor.args();
-            let args = rest.take_all(kind)?;
-            let end = rest.end();
+            let (args, end) = self.cursor.args(kind)?;
             let len = (end - mem::replace(&mut self.at, end)) as u32;
             self.ticks = self.cursor.ticks;
             if let Some(act) = translate(kind, args, self.ids) {

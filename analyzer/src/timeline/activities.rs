@@ -129,7 +129,7 @@ impl Stitcher {
         use ActivityKind as Kind;
         let fact = match *what {
             What::STWBegin { kind, stack } => {
-                let (name, stack) = (self.text(kind), self.own_stack(place.g, stack));
+                let (name, stack) = (self.text(kind), self.own_stack(place.g, stack).0);
                 return self.begin_on_goroutine(
                     analysis,
                     place,
@@ -138,7 +138,7 @@ impl Stitcher {
             }
             What::STWEnd => return self.end_on_goroutine(analysis, place, Kind::StopTheWorld),
             What::GCMarkAssistBegin { stack } => {
-                let stack = self.own_stack(place.g, stack);
+                let stack = self.own_stack(place.g, stack).0;
                 return self.begin_on_goroutine(
                     analysis,
                     place,
@@ -180,7 +180,7 @@ impl Stitcher {
                 let g = g.and_then(|g| self.locals.g(g).ok()).or_else(|| self.by_id.get(id.0));
                 let g = g.filter(|&g| id.0 != 0 && self.world.goroutine(g).span.state.is_live());
                 // A sample may show the thread's own stack, so it names no goroutine.
-                let stack = self.own_stack(None, stack);
+                let stack = self.stack(stack);
                 analysis.note(&Place { g, ..place }.note(Fact::Sample(stack)), &self.world);
                 return Ok(());
             }
@@ -287,8 +287,7 @@ impl Stitcher {
     ) -> (Option<Activity>, Result<(), Fault>) {
         match (*what, open) {
             (What::GCBegin { stack, .. } | What::GCSweepBegin { stack }, _) => {
-                let (outcome, stack) =
-                    (self.displace(analysis, place, open), self.own_stack(None, stack));
+                let (outcome, stack) = (self.displace(analysis, place, open), self.stack(stack));
                 (
                     Some(self.begin(analysis, place, self.activity(kind, place, None, stack))),
                     outcome,

@@ -3,6 +3,7 @@
 mod activities;
 mod annotations;
 mod extension;
+mod goroutines;
 mod mend;
 pub mod naming;
 mod reason;
@@ -58,6 +59,11 @@ pub trait Analysis {
     /// Nothing is known from `start` to `end`. Every span and activity has just been closed.
     fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {}
 
+    /// A record of this goroutine is likely to come soon. Said only when there are too many to stay in
+    /// the processor's cache, so that an analysis can [prefetch](crate::dense::Dense::prefetch) its own state.
+    #[inline(always)]
+    fn prefetch(&self, g: Slot) {}
+
     /// How strictly it needs records by time. Less is faster.
     fn order(&self) -> Order {
         Order::Timed
@@ -81,6 +87,10 @@ macro_rules! analysis_of_parts {
         $crate::analysis_of_parts!(@ $this [$($part),*] retire(g: $crate::timeline::Slot));
         fn gap(&mut $this, start: $crate::Nanos, end: $crate::Nanos, world: &$crate::timeline::World) {
             $($part.gap(start, end, world);)*
+        }
+        #[inline(always)]
+        fn prefetch(&$this, g: $crate::timeline::Slot) {
+            $($part.prefetch(g);)*
         }
         fn has_given_up(&$this) -> bool {
             false $(|| $part.has_given_up())*

@@ -112,7 +112,7 @@ pub struct Span {
 impl Span {
     /// A span of which only this much is known.
     #[inline(always)]
-    pub(super) fn bare(start: Nanos, state: State, cause: Cause) -> Self {
+    pub(crate) fn bare(start: Nanos, state: State, cause: Cause) -> Self {
         let cut = cause == Cause::Status;
         Self {
             start,
@@ -149,7 +149,8 @@ impl Transition {
     /// How long the closed span lasted.
     #[inline(always)]
     pub fn duration(&self) -> Nanos {
-        self.at - self.closed.start
+        // No span closes before it opens.
+        Nanos(self.at.0.wrapping_sub(self.closed.start.0))
     }
 
     /// Whether the closed span is open at either end, so that it really lasted longer.

@@ -9,41 +9,41 @@ use crate::dense::Dense;
 #[derive(Default)]
 pub struct Remap {
     pub tables: Arc<Tables>,
-    names: Dense<LocalString, Option<Name>>,
-    reasons: Dense<LocalString, Reason>,
-    stacks: Dense<LocalStack, Option<StackId>>,
+    names: Dense<Option<LocalString>, Option<Name>>,
+    reasons: Dense<Option<LocalString>, Reason>,
+    stacks: Dense<Option<LocalStack>, Option<StackId>>,
     frames: Vec<FrameId>,
 }
 
 impl Remap {
     #[inline(always)]
     pub fn stack(&mut self, stack: Option<LocalStack>, symbols: &mut Symbols) -> Option<StackId> {
-        let stack = stack?;
-        self.stacks.get(stack).copied().flatten().or_else(|| self.intern_stack(stack, symbols))
+        self.stacks.get(stack).copied().flatten().or_else(|| self.intern_stack(stack?, symbols))
     }
 
     #[inline(always)]
     pub fn reason(&mut self, text: Option<LocalString>, symbols: &mut Symbols) -> Reason {
-        match text.map(|text| (text, self.reasons.get(text))) {
-            None => Reason::NONE,
-            Some((_, Some(&reason))) if reason != Reason::NONE => reason,
-            Some((text, _)) => self.intern_reason(text, symbols),
+        match (self.reasons.get(text), text) {
+            (Some(&reason), _) if reason != Reason::NONE => reason,
+            (_, Some(text)) => self.intern_reason(text, symbols),
+            (_, None) => Reason::NONE,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn name(&mut self, text: Option<LocalString>, symbols: &mut Symbols) -> Name {
-        let mut intern = || symbols.intern_name(&self.tables.text(text));
-        match text {
-            Some(text) => *self.names.entry(text).get_or_insert_with(intern),
-            None => intern(),
-        }
+        self.names.get(text).copied().flatten().unwrap_or_else(|| self.intern_name(text, symbols))
+    }
+
+    #[cold]
+    fn intern_name(&mut self, text: Option<LocalString>, symbols: &mut Symbols) -> Name {
+        *self.names.entry(text).insert(symbols.intern_name(&self.tables.text(text)))
     }
 
     #[cold]
     fn intern_reason(&mut self, text: LocalString, symbols: &mut Symbols) -> Reason {
         let reason = symbols.intern_reason(&self.tables.text(Some(text)));
-        *self.reasons.entry(text) = reason;
+        *self.reasons.entry(Some(text)) = reason;
         reason
     }
 
@@ -58,7 +58,7 @@ impl Remap {
                 (self.name(frame.function, symbols), self.name(frame.file, symbols));
             self.frames.push(symbols.intern_frame(function, file, frame.line));
         }
-        *self.stacks.entry(stack) = symbols.intern_stack(&self.frames);
-        self.stacks[stack]
+        *self.stacks.entry(Some(stack)) = symbols.intern_stack(&self.frames);
+        self.stacks[Some(stack)]
     }
 }

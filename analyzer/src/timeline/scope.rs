@@ -30,9 +30,25 @@ impl Scope {
     }
 
     #[inline(always)]
-    pub(super) fn shows(&self, id: GoId, is_system: bool) -> bool {
-        (self.all || !is_system) && self.work.as_ref().is_none_or(|work| work.contains_key(&id))
+    pub(super) fn shows(&self, id: GoId, is_system: bool) -> Shown {
+        match &self.work {
+            _ if is_system && !self.all => Shown::Never,
+            None => Shown::Always,
+            Some(work) if work.contains_key(&id) => Shown::AtWork,
+            Some(_) => Shown::Never,
+        }
     }
+}
+
+/// How much of a goroutine a scope takes in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Shown {
+    /// All of it, and its function is final.
+    Settled,
+    Always,
+    Never,
+    /// At the times that [`Scope::work`] lists.
+    AtWork,
 }
 
 /// The parts of `times` that touch `span`.

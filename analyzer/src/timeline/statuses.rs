@@ -5,7 +5,8 @@ use gmpscope_wire::{GoStatus, ProcStatus};
 
 use super::stitcher::{Fault, Place, Stitcher};
 use super::{
-    Analysis, Cause, GoId, Machine, Proc, ProcState, Processor, Reason, Slot, Span, State, Thread,
+    Analysis, Cause, GoId, Goroutine, Machine, Proc, ProcState, Processor, Reason, Slot, Span,
+    State, Thread, World,
 };
 use crate::Nanos;
 use crate::decode::LocalStack;
@@ -36,7 +37,7 @@ impl Stitcher {
                 since: Nanos::ZERO,
                 thread: None,
             });
-            self.world.proc_counts[ProcState::Unknown as usize] += 1;
+            self.world.proc_counts[ProcState::Unknown as usize].0 += 1;
         }
         self.proc_ids.get(id)
     }
@@ -55,7 +56,7 @@ impl Stitcher {
                         last: None,
                     });
                 }
-                *self.locals.threads.entry(local) = self.thread_ids.get(id.0);
+                *self.locals.threads.entry(Some(local)) = self.thread_ids.get(id.0);
                 Ok(())
             }
             (What::ProcStatus { status, p, id }, _) => {
@@ -113,20 +114,20 @@ impl Stitcher {
         };
         let found = self.by_id.get(id).or_else(|| self.locals.g(local).ok().filter(is_this));
         let g = found.unwrap_or_else(|| {
-            let g = self.add(go_id, Span::bare(place.at, State::Unknown, Cause::Status));
+            let span = Span::bare(place.at, State::Unknown, Cause::Status);
+            let g = self.add(Goroutine::new(go_id, span, &self.world.scope));
             self.world.goroutines[g].is_indexed = self.by_id.insert(id, g);
             g
         });
         *self.locals.gs.entry(local) = Some(g);
-        self.own_stack(Some(g), start_stack);
-        let stack = self.own_stack(Some(g), stack);
-        let reason = if state == State::Waiting {
-            self.world.symbols.implied_reason(stack)
-        } else {
-            Reason::NONE
-        };
+        let (start_stack, stack) = (self.stack(start_stack), self.stack(stack));
+        let World { goroutines, symbols, scope, .. } = &mut self.world;
+        let goroutine = &mut goroutines[g];
+        goroutine.name(start_stack, symbols, scope);
+        goroutine.name(stack, symbols, scope);
+        let reason =
+            if state == State::Waiting { symbols.implied_reason(stack) } else { Reason::NONE };
         let is_on_thread = matches!(state, State::Running | State::Syscall);
-        let goroutine = &mut self.world.goroutines[g];
         let known = goroutine.span;
         if known.state == state && (!is_on_thread || place.g == Some(g)) {
             // A later generation may show where a goroutine of unknown whereabouts is parked.

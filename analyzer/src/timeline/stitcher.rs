@@ -8,16 +8,28 @@ use gmpscope_wire::GoStatus;
 use super::activities::Activities;
 use super::remap::Remap;
 use super::{
-    Analysis, Cause, Fact, GoId, Goroutine, Note, Proc, ProcState, ProcTransition, Processor,
-    Reason, Slot, Span, StackId, State, Thread, Transition, World,
+    Analysis, Cause, Fact, Machine, Note, Proc, ProcState, ProcTransition, Processor, Reason, Slot,
+    Span, State, Thread, World,
 };
 use crate::Nanos;
-use crate::decode::LocalStack;
 use crate::dense::{Dense, IdMap};
-use crate::order::{Event, LocalG, LocalP, LocalThread, What, Wide};
+use crate::order::{Event, LocalG, LocalP, LocalThread, Mend, What};
+
+/// More goroutines than this do not fit a core's cache.
+const CROWD: usize = 1 << 13;
+const FETCHED_TOGETHER: usize = 256;
 
 /// An event that contradicts what came before it.
 pub type Fault = &'static str;
+
+/// `Option::ok_or`, with the fault kept off the hot path.
+#[inline(always)]
+pub fn need<T>(value: Option<T>, otherwise: Fault) -> Result<T, Fault> {
+    value.ok_or_else(|| {
+        std::hint::cold_path();
+        otherwise
+    })
+}
 
 /// Where an event happened.
 #[derive(Clone, Copy, Default)]
@@ -31,11 +43,11 @@ pub struct Place {
 impl Place {
     #[inline(always)]
     pub fn g(self) -> Result<Slot, Fault> {
-        self.g.ok_or("an event needs a goroutine, but its thread has none")
+        need(self.g, "an event needs a goroutine, but its thread has none")
     }
 
     #[inline(always)]
-    fn span(self, state: State, cause: Cause) -> Span {
+    pub fn span(self, state: State, cause: Cause) -> Span {
         Span { proc: self.proc, thread: self.thread, ..Span::bare(self.at, state, cause) }
     }
 
@@ -52,13 +64,13 @@ pub struct Locals {
     pub gs: Dense<LocalG, Option<Slot>>,
     /// A spare P is `None`.
     pub ps: Dense<LocalP, Option<Proc>>,
-    pub threads: Dense<LocalThread, Option<Thread>>,
+    pub threads: Dense<Option<LocalThread>, Option<Thread>>,
 }
 
 impl Locals {
     #[inline(always)]
     pub fn g(&self, g: LocalG) -> Result<Slot, Fault> {
-        self.gs.get(g).copied().flatten().ok_or("an event names an unknown goroutine")
+        need(self.gs.get(g).copied().flatten(), "an event names an unknown goroutine")
     }
 }
 
@@ -76,7 +88,7 @@ pub struct Stitcher {
     pub fault: Option<(Nanos, Fault)>,
     /// The goroutines that a status can name: those alive when the unit began.
     pub by_id: IdMap<Slot>,
-    free: Vec<Slot>,
+    pub free: Vec<Slot>,
     pub proc_ids: IdMap<Proc>,
     pub thread_ids: IdMap<Thread>,
 }
@@ -100,9 +112,40 @@ impl Stitcher {
 
     pub fn apply_all<A: Analysis>(&mut self, events: &[Event], analysis: &mut A) {
         self.world.events += events.len() as u64;
+        let is_crowded = self.world.goroutines.len() > CROWD;
+        for events in events.chunks(if is_crowded { FETCHED_TOGETHER } else { usize::MAX }) {
+            if is_crowded {
+                self.prefetch(analysis, events);
+            }
+            for event in events {
+                match self.place(event) {
+                    place @ Place { thread: Some(_), .. } => self.apply(analysis, place, event),
+                    _ => self.apply_off_thread(analysis, event),
+                }
+            }
+        }
+    }
+
+    /// Fetches the goroutines that events are about to need, so that their cache misses overlap.
+    #[inline(never)]
+    fn prefetch(&self, analysis: &impl Analysis, events: &[Event]) {
+        let mut free = self.free.iter().rev().copied();
         for event in events {
-            if let Err(fault) = self.apply(event, analysis) {
-                self.fault.get_or_insert((event.at, fault));
+            let g = match event.what {
+                What::GoUnblock { g, .. } | What::GoStart { g } => self.locals.g(g).ok(),
+                What::GoCreate { .. } => free.next(),
+                What::GoStatus { id, .. } | What::Mend(Mend::GoFound { id, .. }) => {
+                    self.by_id
+                        .get(id.0)
+                        .into_iter()
+                        .for_each(|g| self.world.goroutines.prefetch(g));
+                    continue;
+                }
+                _ => None,
+            };
+            if let Some(g) = g {
+                self.world.goroutines.prefetch(g);
+                analysis.prefetch(g);
             }
         }
     }
@@ -110,63 +153,59 @@ impl Stitcher {
     /// Functions that are not inlined find this for themselves, so that it stays in registers here.
     #[inline(always)]
     pub fn place(&self, event: &Event) -> Place {
-        let thread = event.thread.and_then(|thread| *self.locals.threads.get(thread)?);
-        let (proc, g) = thread.map_or((None, None), |thread| {
-            let machine = &self.world.threads[thread];
-            (machine.proc, machine.goroutine)
-        });
-        Place { at: event.at, thread, proc, g }
+        let nowhere = Place { at: event.at, ..Place::default() };
+        let Some(&Some(thread)) = self.locals.threads.get(event.thread) else { return nowhere };
+        let Machine { proc, goroutine: g, .. } = self.world.threads[thread];
+        Place { thread: Some(thread), proc, g, ..nowhere }
+    }
+
+    /// A second copy of [`apply`](Self::apply), so that the first may take its thread for granted.
+    #[inline(never)]
+    fn apply_off_thread(&mut self, mut analysis: &mut dyn Analysis, event: &Event) {
+        self.apply(&mut analysis, self.place(event), event);
     }
 
     #[inline(always)]
-    fn apply<A: Analysis>(&mut self, event: &Event, analysis: &mut A) -> Result<(), Fault> {
-        let place @ Place { at, thread, proc, .. } = self.place(event);
+    fn apply<A: Analysis>(&mut self, analysis: &mut A, place: Place, event: &Event) {
         let before = self.world.now;
-        self.world.now = before.max(at);
+        self.world.now = before.max(place.at);
+        // Each step keeps its own fault, so that success costs no test where the arms meet.
+        macro_rules! step {
+            ($method:ident($($arg:expr),*)) => {
+                if let Err(fault) = self.$method(analysis, $($arg),*) {
+                    std::hint::cold_path();
+                    self.fault.get_or_insert((event.at, fault));
+                }
+            };
+        }
         match event.what {
-            What::GoStart { g } => self.start(analysis, place, self.locals.g(g)?)?,
-            What::GoUnblock { g, stack } => {
-                self.wake(analysis, place, self.locals.g(g)?, Cause::Unblock, stack)?
-            }
+            What::GoStart { g } => step!(start(place, g)),
+            What::GoUnblock { g, stack } => step!(wake(place, g, Cause::Unblock, stack)),
             What::GoBlock { reason, stack } => {
                 let reason = self.locals.symbols.reason(reason, &mut self.world.symbols);
                 let span = Span { reason, ..place.span(State::Waiting, Cause::Block) };
-                self.leave(analysis, place, span, stack)?;
+                step!(leave(place, span, stack));
             }
             What::GoStop { reason, stack } => {
                 let reason = self.locals.symbols.reason(reason, &mut self.world.symbols);
                 let span = Span { reason, ..place.span(State::Runnable, Cause::Stop) };
-                self.leave(analysis, place, span, stack)?;
+                step!(leave(place, span, stack));
             }
             What::GoCreate { status: GoStatus::Runnable, g, id, start_stack, stack } => {
                 self.create(analysis, place, State::Runnable, g, id, [start_stack, stack])
             }
-            What::GoDestroy if self.expect(place.g()?, State::Running).is_ok() => {
-                self.destroy(analysis, place, State::Running)?
-            }
-            What::GoSyscallBegin { stack } => {
-                let g = self.expect(place.g()?, State::Running)?;
-                let stack = self.own_stack(Some(g), stack);
-                self.world.goroutines[g].stack = stack;
-                let span = Span { stack, ..place.span(State::Syscall, Cause::SyscallBegin) };
-                self.pass(analysis, g, State::Running, span, None);
-                self.enter_proc(analysis, proc, at, ProcState::Syscall, thread, false);
-            }
-            What::GoSyscallEnd => {
-                let g = self.expect(place.g()?, State::Syscall)?;
-                let span = place.span(State::Running, Cause::SyscallEnd);
-                self.pass(analysis, g, State::Syscall, span, None);
-                self.enter_proc(analysis, proc, at, ProcState::Running, thread, false);
-            }
+            What::GoDestroy if self.is_running(place.g) => step!(destroy(place, State::Running)),
+            What::GoSyscallBegin { stack } => step!(begin_syscall(place, stack)),
+            What::GoSyscallEnd => step!(end_syscall(place)),
             What::HeapAlloc { bytes } => {
                 analysis.note(&place.note(Fact::HeapAlloc(bytes.0)), &self.world)
             }
             What::UserRegionBegin { task, name, stack } => {
-                self.begin_region(analysis, event, task, name, stack)?
+                step!(begin_region(event, task, name, stack))
             }
-            What::UserRegionEnd { task, name } => self.end_region(analysis, event, task, name)?,
+            What::UserRegionEnd { task, name } => step!(end_region(event, task, name)),
             What::UserTaskBegin { task, parent, name, stack } => {
-                self.begin_task(analysis, event, [task, parent], name, stack)?
+                step!(begin_task(event, [task, parent], name, stack))
             }
             What::UserTaskEnd { task } => self.end_task(analysis, event, task),
             What::UserLog { task, key, value, stack } => {
@@ -181,11 +220,29 @@ impl Stitcher {
             What::Thread { .. } | What::GoStatus { .. } | What::ProcStatus { .. } => {
                 // These take no time: the trace ends with its last other event.
                 self.world.now = before;
-                self.introduce(analysis, event)?;
+                step!(introduce(event));
             }
-            _ => self.apply_rare(analysis, event)?,
+            _ => step!(apply_rare(event)),
         }
-        Ok(())
+    }
+
+    /// Takes the thread's P into a system call or out of one.
+    #[inline(always)]
+    pub fn keep_proc(
+        &mut self,
+        analysis: &mut impl Analysis,
+        Place { at, thread, proc, .. }: Place,
+        from: ProcState,
+        to: ProcState,
+    ) {
+        // The usual case has a copy of its own, in which no analysis branches on the old state.
+        let is_usual = |held: &Processor| held.state == from && held.thread == thread;
+        if proc.is_some_and(|p| is_usual(&self.world.procs[p])) {
+            self.enter_proc(analysis, proc, at, to, thread, false);
+        } else {
+            std::hint::cold_path();
+            self.enter_proc(analysis as &mut dyn Analysis, proc, at, to, thread, false);
+        }
     }
 
     #[inline(never)]
@@ -199,7 +256,6 @@ impl Stitcher {
             }
             // A callback from C ends in its syscall, and leaves its P behind.
             What::GoDestroy => {
-                self.expect(place.g()?, State::Syscall)?;
                 self.destroy(analysis, place, State::Syscall)?;
                 self.enter_proc(analysis, proc, at, ProcState::Idle, None, false);
             }
@@ -213,10 +269,8 @@ impl Stitcher {
                 );
             }
             What::GoSwitch { destroy, g } => {
-                let g = self.locals.g(g)?;
                 self.wake(analysis, place, g, Cause::Switch, None)?;
                 if destroy {
-                    self.expect(place.g()?, State::Running)?;
                     self.destroy(analysis, place, State::Running)?;
                 } else {
                     let span = Span {
@@ -244,42 +298,6 @@ impl Stitcher {
         Ok(())
     }
 
-    /// Closes a goroutine's span and opens the next.
-    #[inline(always)]
-    pub fn enter<A: Analysis + ?Sized>(
-        &mut self,
-        analysis: &mut A,
-        g: Slot,
-        opened: Span,
-        by: Option<Slot>,
-    ) {
-        self.pass(analysis, g, self.world.goroutines[g].span.state, opened, by);
-    }
-
-    /// As [`enter`](Self::enter), from a state that is known, so that no analysis branches on it.
-    #[inline(always)]
-    fn pass<A: Analysis + ?Sized>(
-        &mut self,
-        analysis: &mut A,
-        g: Slot,
-        from: State,
-        mut opened: Span,
-        by: Option<Slot>,
-    ) {
-        let span = &mut self.world.goroutines[g].span;
-        let closed = Span { state: from, ..*span };
-        // Generations overlap a little.
-        opened.start = opened.start.max(closed.start);
-        *span = opened;
-        let counts = &mut self.world.counts;
-        counts[closed.state as usize] -= u32::from(closed.state.is_live());
-        counts[opened.state as usize] += u32::from(opened.state.is_live());
-        analysis.goroutine(
-            &Transition { g, at: opened.start, cause: opened.cause, closed, opened, by },
-            &self.world,
-        );
-    }
-
     #[inline(always)]
     pub fn enter_proc<A: Analysis + ?Sized>(
         &mut self,
@@ -297,8 +315,8 @@ impl Stitcher {
         if held_by != thread {
             self.bind_proc(p, held_by, thread);
         }
-        self.world.proc_counts[from as usize] -= 1;
-        self.world.proc_counts[to as usize] += 1;
+        self.world.proc_counts[from as usize].0 -= 1;
+        self.world.proc_counts[to as usize].0 += 1;
         analysis.proc(&ProcTransition { p, at, since, from, to, held_by, retaken }, &self.world);
     }
 
@@ -310,167 +328,5 @@ impl Stitcher {
         if let Some(lost) = to.and_then(|to| self.world.threads[to].proc.replace(p)) {
             self.world.procs[lost].thread = None;
         }
-    }
-
-    /// A stack of the goroutine `g`, which may tell its function.
-    #[inline(always)]
-    pub fn own_stack(&mut self, g: Option<Slot>, stack: Option<LocalStack>) -> Option<StackId> {
-        let stack = self.locals.symbols.stack(stack, &mut self.world.symbols)?;
-        if let Some(g) = g.filter(|&g| !self.world.goroutines[g].is_named) {
-            self.name(g, stack);
-        }
-        Some(stack)
-    }
-
-    #[inline]
-    fn name(&mut self, g: Slot, stack: StackId) {
-        let entry = self.world.symbols.entry(stack);
-        let goroutine = &mut self.world.goroutines[g];
-        if entry.is_final || goroutine.function.is_none() {
-            (goroutine.function, goroutine.is_named) = (entry.function, entry.is_final);
-            goroutine.is_system = entry.is_system;
-            goroutine.is_shown = self.world.scope.shows(goroutine.id, entry.is_system);
-        }
-    }
-
-    #[inline(always)]
-    fn expect(&self, g: Slot, state: State) -> Result<Slot, Fault> {
-        if self.world.goroutines[g].span.state == state {
-            Ok(g)
-        } else {
-            Err("a goroutine is in the wrong state")
-        }
-    }
-
-    #[inline(always)]
-    pub fn bind(&mut self, thread: Option<Thread>, g: Slot) {
-        if let Some(thread) = thread {
-            self.world.threads[thread].goroutine = Some(g);
-        }
-    }
-
-    /// Takes the thread's goroutine off it.
-    #[inline(always)]
-    fn unbind(&mut self, place: Place) -> Result<Slot, Fault> {
-        if let Some(thread) = place.thread {
-            let machine = &mut self.world.threads[thread];
-            machine.last = machine.goroutine.take();
-        }
-        place.g()
-    }
-
-    #[inline(always)]
-    fn start<A: Analysis + ?Sized>(
-        &mut self,
-        analysis: &mut A,
-        place: Place,
-        g: Slot,
-    ) -> Result<(), Fault> {
-        self.expect(g, State::Runnable)?;
-        self.bind(place.thread, g);
-        self.pass(analysis, g, State::Runnable, place.span(State::Running, Cause::Start), None);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn wake<A: Analysis + ?Sized>(
-        &mut self,
-        analysis: &mut A,
-        place: Place,
-        g: Slot,
-        cause: Cause,
-        stack: Option<LocalStack>,
-    ) -> Result<(), Fault> {
-        self.expect(g, State::Waiting)?;
-        let stack = self.own_stack(place.g, stack);
-        let waker = place.g.map(|waker| self.world.goroutines[waker].id);
-        let span = Span { stack, waker, ..place.span(State::Runnable, cause) };
-        self.pass(analysis, g, State::Waiting, span, place.g);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn leave<A: Analysis + ?Sized>(
-        &mut self,
-        analysis: &mut A,
-        place: Place,
-        span: Span,
-        stack: Option<LocalStack>,
-    ) -> Result<(), Fault> {
-        let g = self.unbind(place)?;
-        self.expect(g, State::Running)?;
-        let stack = self.own_stack(Some(g), stack);
-        self.world.goroutines[g].stack = stack;
-        self.pass(analysis, g, State::Running, Span { stack, ..span }, None);
-        Ok(())
-    }
-
-    /// A slot for a goroutine that is about to enter its first span.
-    #[inline(always)]
-    pub fn add(&mut self, id: GoId, span: Span) -> Slot {
-        let goroutine = Goroutine {
-            span,
-            id,
-            function: None,
-            stack: None,
-            created: None,
-            creator: None,
-            creation_stack: None,
-            is_system: false,
-            is_named: false,
-            is_shown: self.world.scope.shows(id, false),
-            is_indexed: false,
-        };
-        let Some(g) = self.free.pop() else { return self.world.goroutines.push(goroutine) };
-        self.world.goroutines[g] = goroutine;
-        g
-    }
-
-    #[inline(always)]
-    fn create<A: Analysis + ?Sized>(
-        &mut self,
-        analysis: &mut A,
-        place: Place,
-        state: State,
-        local: LocalG,
-        id: Wide,
-        [start_stack, stack]: [Option<LocalStack>; 2],
-    ) {
-        let g = self.add(GoId::new(id.0), Span::bare(place.at, State::Dead, Cause::Create));
-        *self.locals.gs.entry(local) = Some(g);
-        let (start_stack, stack) =
-            (self.own_stack(Some(g), start_stack), self.own_stack(place.g, stack));
-        let waker = place.g.map(|creator| self.world.goroutines[creator].id);
-        let goroutine = &mut self.world.goroutines[g];
-        (goroutine.stack, goroutine.created) = (start_stack, Some(place.at));
-        (goroutine.creator, goroutine.creation_stack) = (waker, stack);
-        if state == State::Syscall {
-            self.bind(place.thread, g);
-        }
-        let reason = if state == State::Waiting { Reason::COROUTINE } else { Reason::NONE };
-        let span = Span { reason, stack, waker, ..place.span(state, Cause::Create) };
-        self.pass(analysis, g, State::Dead, span, place.g);
-    }
-
-    #[inline(always)]
-    fn destroy<A: Analysis + ?Sized>(
-        &mut self,
-        mut analysis: &mut A,
-        place: Place,
-        from: State,
-    ) -> Result<(), Fault> {
-        let g = place.g()?;
-        if self.activities.is_busy(g) {
-            self.abandon_activities_of(&mut analysis, place, g);
-        }
-        self.unbind(place)?;
-        let Goroutine { id, is_indexed, .. } = self.world.goroutines[g];
-        self.pass(analysis, g, from, place.span(State::Dead, Cause::Destroy), None);
-        analysis.retire(g, &self.world);
-        if is_indexed {
-            self.by_id.remove(id.get());
-        }
-        self.free.push(g);
-        Ok(())
     }
 }

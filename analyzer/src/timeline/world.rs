@@ -7,7 +7,8 @@ use std::ops::Range;
 use gmpscope_wire::Version;
 use serde::Serialize;
 
-use super::{Name, ProcState, Scope, Span, StackId, State, Symbols, Text, scope};
+use super::scope::{self, Shown};
+use super::{Name, ProcState, Scope, Span, StackId, State, Symbols, Text, Transition};
 use crate::dense::{Dense, handle};
 use crate::{Damage, Nanos};
 
@@ -92,9 +93,21 @@ pub struct Goroutine {
     pub is_system: bool,
     /// Whether `function` is final.
     pub is_named: bool,
-    pub(super) is_shown: bool,
+    pub(super) shown: Shown,
     /// Whether the stitcher can find it by id.
     pub(super) is_indexed: bool,
+}
+
+impl Goroutine {
+    /// Its function, if that is final and the user asked to see all of the goroutine's time.
+    #[inline(always)]
+    pub(crate) fn settled(&self) -> Option<Name> {
+        if self.shown != Shown::Settled {
+            std::hint::cold_path();
+            return None;
+        }
+        self.function
+    }
 }
 
 /// What is known of a P.
@@ -151,9 +164,14 @@ pub struct World {
     pub(super) goroutines: Dense<Slot, Goroutine>,
     pub(super) procs: Dense<Proc, Processor>,
     pub(super) threads: Dense<Thread, Machine>,
-    pub(super) counts: [u32; State::COUNT],
-    pub(super) proc_counts: [u32; 4],
+    pub(super) counts: [Count; State::COUNT],
+    pub(super) proc_counts: [Count; 4],
 }
+
+/// Spaced apart, or the compiler updates two with one wide write, and the next narrow read stalls.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(8))]
+pub(super) struct Count(pub u32);
 
 impl World {
     pub(crate) fn new(scope: Scope, damage: Vec<Damage>) -> Self {
@@ -201,7 +219,7 @@ impl World {
     /// How many goroutines are in a live state, whether shown or not.
     #[inline(always)]
     pub fn count(&self, state: State) -> u32 {
-        self.counts[state as usize]
+        self.counts[state as usize].0
     }
 
     /// A P.
@@ -218,7 +236,7 @@ impl World {
     /// How many Ps are in a known state.
     #[inline(always)]
     pub fn count_procs(&self, state: ProcState) -> u32 {
-        self.proc_counts[state as usize]
+        self.proc_counts[state as usize].0
     }
 
     /// The goroutine that runs, or is in a syscall, on a P.
@@ -241,19 +259,31 @@ impl World {
     /// Whether the user asked to see this goroutine at all. It is final once the goroutine is named.
     #[inline(always)]
     pub fn shows(&self, g: Slot) -> bool {
-        self.goroutines[g].is_shown
+        self.goroutines[g].shown != Shown::Never
+    }
+
+    /// The [`share`](Self::share) of the span that a transition closes.
+    #[inline(always)]
+    pub fn share_closed(&self, transition: &Transition) -> Option<Nanos> {
+        let Transition { g, at, closed: Span { start, .. }, .. } = *transition;
+        if self.goroutines[g].shown <= Shown::Always {
+            return Some(transition.duration());
+        }
+        std::hint::cold_path();
+        self.share(g, start, at)
     }
 
     /// How much of a goroutine's time from `start` to `end` the user asked to see; `None` for no part.
     #[inline(always)]
     pub fn share(&self, g: Slot, start: Nanos, end: Nanos) -> Option<Nanos> {
-        match &self.scope.work {
-            _ if !self.shows(g) => None,
-            None => Some(end - start),
-            Some(_) => self.share_of_work(g, start..end),
+        match self.goroutines[g].shown {
+            Shown::Settled | Shown::Always => Some(end - start),
+            Shown::Never => None,
+            Shown::AtWork => self.share_of_work(g, start..end),
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn share_of_work(&self, g: Slot, span: Range<Nanos>) -> Option<Nanos> {
         let times = self.scope.work.as_ref()?.get(&self.goroutines[g].id)?;

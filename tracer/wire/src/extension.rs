@@ -182,6 +182,12 @@ pub fn push_record(out: &mut Vec<u8>, kind: RecordKind, delta: u64, args: &[u64]
 pub fn read_record(bytes: &[u8], at: &mut usize) -> Option<Record> {
     let tag = *bytes.get(*at)?;
     *at += 1;
+    read_tagged(tag, bytes, at)
+}
+
+/// Reads the rest of a record, after its tag. A constant tag leaves few branches.
+#[inline(always)]
+pub fn read_tagged(tag: u8, bytes: &[u8], at: &mut usize) -> Option<Record> {
     let delta = varint::read(bytes, at)?;
     // Without a loop, the arguments stay in registers.
     let mut arg = |index| if index < tag & 3 { varint::read(bytes, at) } else { Some(0) };

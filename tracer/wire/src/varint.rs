@@ -37,7 +37,8 @@ pub fn read(bytes: &[u8], at: &mut usize) -> Option<u64> {
         [a, b @ 0..0x80, ..] => (part(a, 0) | part(b, 1), 2),
         [a, b, c @ 0..0x80, ..] => (part(a, 0) | part(b, 1) | part(c, 2), 3),
         [a, b, c, d @ 0..0x80, ..] => (part(a, 0) | part(b, 1) | part(c, 2) | part(d, 3), 4),
-        ref rest => read_long(rest)?,
+        // The mask changes nothing, but lets the compiler drop bounds checks on what follows.
+        ref rest => read_long(rest).map(|(value, len)| (value, len & 15))?,
     };
     *at += len;
     Some(value)
@@ -45,6 +46,10 @@ pub fn read(bytes: &[u8], at: &mut usize) -> Option<u64> {
 
 #[inline(never)]
 fn read_long(bytes: &[u8]) -> Option<(u64, usize)> {
+    // "No thread", which the status of every parked goroutine has.
+    if bytes.starts_with(b"\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01") {
+        return Some((u64::MAX, MAX_LEN));
+    }
     let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate().take(MAX_LEN) {
         value |= u64::from(byte & 0x7f) << (7 * index);

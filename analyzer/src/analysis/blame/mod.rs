@@ -57,11 +57,12 @@ struct Trail {
 pub(crate) struct Blame {
     /// Ticks are `1 << shift` nanoseconds apart.
     shift: u32,
+    tick: Nanos,
     keeps_ledger: bool,
     trails: Dense<Slot, Trail>,
     places: Dense<StackId, Place>,
     /// How many waits and system calls began at each stack.
-    visits: Dense<StackId, u64>,
+    visits: Dense<Option<StackId>, u64>,
     /// When each P's last long run started and ended.
     long_runs: Dense<Proc, (Nanos, Nanos)>,
     history: History,
@@ -106,6 +107,7 @@ impl Blame {
     fn new(shift: u32, most_samples: u64, most_steps: u32, keeps_ledger: bool) -> Self {
         Self {
             shift,
+            tick: Nanos(1 << shift),
             keeps_ledger,
             trails: Dense::default(),
             places: Dense::default(),
@@ -125,7 +127,7 @@ impl Blame {
     /// Whether a span of this length is too short to be in the history.
     #[inline(always)]
     pub fn passes_over(&self, length: Nanos) -> bool {
-        length.0 >> self.shift == 0
+        length < self.tick
     }
 
     /// What `g`, which is now at `stack`, did or waited for from `start` to `end`.
@@ -143,7 +145,7 @@ impl Blame {
     }
 
     /// The site of a span of `g`, taken as part of a request unless it is a stall of its own.
-    #[inline]
+    #[inline(always)]
     pub fn site(&mut self, g: Slot, span: &Span, world: &World) -> Site {
         let stack = span.stack.filter(|_| span.state >= State::Waiting);
         let class = match (span.state, span.reason) {
@@ -255,7 +257,7 @@ impl Blame {
                 account.count;
         }
         let median = |(stack, counts): (Option<StackId>, BTreeMap<u8, u64>)| {
-            let visits = stack.and_then(|stack| self.visits.get(stack)).copied().unwrap_or(0);
+            let visits = stack.and(self.visits.get(stack)).copied().unwrap_or(0);
             let mut longer = 0;
             let median = counts.iter().rev().find(|&(_, count)| {
                 longer += count;
@@ -298,15 +300,26 @@ impl Analysis for Blame {
                     Trail { past: past.unwrap_or_default(), ..Trail::default() };
                 return self.hear(transition.at, false, world);
             }
-            (Cause::Block | Cause::SyscallBegin, Some(stack)) => *self.visits.entry(stack) += 1,
+            (Cause::Block | Cause::SyscallBegin, stack) => *self.visits.entry(stack) += 1,
             _ => {}
         }
         let Transition { g, at, cause, closed, opened, by } = *transition;
-        if (closed.start.0 ^ at.0) >> self.shift != 0 {
-            // A reference into the transition would make every one be written to memory first.
-            let span = Span { thread: None, waker: None, ..closed };
+        if closed.start.0 ^ at.0 >= self.tick.0 {
+            // Whatever is passed on has to be kept at hand for every transition, so each state passes
+            // only what matters to it.
+            let Span { start, state, reason, cut, stack, proc, .. } = closed;
+            let span = Span { stack, ..Span::bare(start, state, Cause::Start) };
             let waker = by.map(|waker| (waker, opened.stack));
-            self.cross_tick(g, &span, &Ending { at, waker, proc: opened.proc, cause }, world);
+            let ending = &Ending { at, waker, proc: opened.proc, cause };
+            match state {
+                State::Runnable => {
+                    self.cross_tick_queued(g, &Span { reason, ..span }, ending, world)
+                }
+                State::Waiting => {
+                    self.cross_tick_waiting(g, &Span { reason, cut, ..span }, ending, world)
+                }
+                _ => self.cross_tick_on_thread(g, &Span { proc, ..span }, ending, world),
+            }
         }
     }
 
@@ -341,6 +354,11 @@ impl Analysis for Blame {
             Fact::Sched(_) => {}
             _ => self.hear(note.at, false, world),
         }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, g: Slot) {
+        self.trails.prefetch(g);
     }
 
     fn gap(&mut self, _: Nanos, _: Nanos, _: &World) {

@@ -45,15 +45,20 @@ pub struct Place {
 
 impl Place {
     /// Reads the stack's frames, the first time.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, stack: StackId, symbols: &Symbols) -> &mut Self {
-        if !std::mem::replace(&mut self.is_read, true) {
-            let mut innermost = symbols.frames(Some(stack)).take(6);
-            self.is_lock |=
-                innermost.any(|frame| LOCKS.iter().any(|lock| frame.function.contains(lock)));
-            self.is_in_handler = is_in_handler(Some(stack), symbols);
+        if !self.is_read {
+            self.read_frames(stack, symbols);
         }
         self
+    }
+
+    #[cold]
+    fn read_frames(&mut self, stack: StackId, symbols: &Symbols) {
+        let mut innermost = symbols.frames(Some(stack)).take(6);
+        self.is_lock |=
+            innermost.any(|frame| LOCKS.iter().any(|lock| frame.function.contains(lock)));
+        (self.is_in_handler, self.is_read) = (is_in_handler(Some(stack), symbols), true);
     }
 
     /// Whether those who wait here wake one another, as at a lock, and unlike idle workers.

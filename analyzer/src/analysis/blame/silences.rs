@@ -13,20 +13,25 @@ pub struct Silences {
     pub total: Nanos,
     /// The longest one's length and start, and how many goroutines were running or runnable in it.
     pub longest: (Nanos, Nanos, u32),
-    last_heard: Option<Nanos>,
+    /// When the quiet since the last sign of life becomes long; zero if there has been none.
+    due: Nanos,
 }
 
 impl Silences {
     /// Takes a sign of life, and returns when the last one was if that is long ago.
     #[inline(always)]
     pub(super) fn hear(&mut self, at: Nanos) -> Option<Nanos> {
-        let last = self.last_heard.unwrap_or(at);
-        self.last_heard = Some(last.max(at));
-        (at - last >= SHORTEST).then_some(last)
+        let due = self.due;
+        self.due = due.max(Nanos(at.0.wrapping_add(SHORTEST.0)));
+        if at < due {
+            return None;
+        }
+        std::hint::cold_path();
+        due.0.checked_sub(SHORTEST.0).map(Nanos)
     }
 
     pub(super) fn forget(&mut self) {
-        self.last_heard = None;
+        self.due = Nanos::ZERO;
     }
 
     /// Counts the quiet since `start` as a silence, if some goroutine should have broken it.

@@ -3,7 +3,7 @@
 use super::crowd::Crowd;
 use super::history::{Actor, Entry, Step};
 use super::places::Served;
-use super::{Blame, Case, Class, Doing, SHORTEST_STALL, Spot, magnitude};
+use super::{Blame, Case, Class, Doing, SHORTEST_STALL, Site, Spot, magnitude};
 use crate::Nanos;
 use crate::timeline::{Cause, Proc, ProcState, Reason, Slot, Span, StackId, State, World};
 
@@ -23,14 +23,60 @@ impl Ending {
     }
 }
 
+/// A long span that counts as lost time, or that others may be waiting behind.
+struct Stall {
+    entry: Entry,
+    site: Site,
+    stack: Option<StackId>,
+    /// The wait that ended last at the same lock, if the waker did not queue for it.
+    ahead: Option<Served>,
+    is_shown: bool,
+}
+
 impl Blame {
+    // Most long spans are of these two states, so each has a copy of the code that is rid of the others'.
     #[inline(never)]
-    pub(super) fn cross_tick(&mut self, g: Slot, span: &Span, ending: &Ending, world: &World) {
+    pub(super) fn cross_tick_queued(
+        &mut self,
+        g: Slot,
+        span: &Span,
+        ending: &Ending,
+        world: &World,
+    ) {
+        let ending = Ending { waker: None, ..*ending };
+        self.cross_tick(g, &Span { state: State::Runnable, ..*span }, &ending, world);
+    }
+
+    #[inline(never)]
+    pub(super) fn cross_tick_waiting(
+        &mut self,
+        g: Slot,
+        span: &Span,
+        ending: &Ending,
+        world: &World,
+    ) {
+        self.cross_tick(g, &Span { state: State::Waiting, ..*span }, ending, world);
+    }
+
+    #[inline(never)]
+    pub(super) fn cross_tick_on_thread(
+        &mut self,
+        g: Slot,
+        span: &Span,
+        ending: &Ending,
+        world: &World,
+    ) {
+        self.cross_tick(g, span, ending, world);
+    }
+
+    #[inline(always)]
+    fn cross_tick(&mut self, g: Slot, span: &Span, ending: &Ending, world: &World) {
         let (goroutine, at) = (world.goroutine(g), ending.at);
         self.hear(at, span.state <= State::Runnable && !goroutine.is_system, world);
-        if let Some(p) =
-            span.proc.filter(|_| span.state == State::Running || ending.cause == Cause::SyscallEnd)
-        {
+        if let Some(p) = span.proc.filter(|_| {
+            span.state == State::Running
+                || (span.state, ending.cause) == (State::Syscall, Cause::SyscallEnd)
+        }) {
             let spot = Spot::of(goroutine.stack, goroutine);
             self.history.holders.held(p, span.start, at, goroutine.id, spot);
             if at - span.start >= SHORTEST_STALL {
@@ -43,7 +89,7 @@ impl Blame {
     }
 
     /// Adds a span to its goroutine's chain, and charges it if it is a stall.
-    #[inline]
+    #[inline(always)]
     pub(super) fn close(
         &mut self,
         g: Slot,
@@ -61,7 +107,10 @@ impl Blame {
             (State::Running, ..) => Step::Own(Doing::Running),
             (State::Syscall, ..) => Step::Own(Doing::Syscall),
             (_, Reason::NETWORK, _) => Step::Own(Doing::Network),
-            (_, Reason::SLEEP, _) => return self.close_sleep(g, span, actor, ending, world),
+            (_, Reason::SLEEP, _) => {
+                // A copy, so that the original need not be in memory.
+                return self.close_sleep(g, &{ *span }, stack, ending, world);
+            }
             (_, Reason::GC_ASSIST_WAIT | Reason::UNTIL_GC_ENDS | Reason::PREEMPTED, _) => {
                 Step::Own(Doing::Collecting)
             }
@@ -81,7 +130,16 @@ impl Blame {
     }
 
     /// A timer fires only when its P next schedules, so a sleep that ends just after a long run was late.
-    fn close_sleep(&mut self, g: Slot, span: &Span, actor: Actor, ending: &Ending, world: &World) {
+    #[inline(never)]
+    fn close_sleep(
+        &mut self,
+        g: Slot,
+        span: &Span,
+        stack: Option<StackId>,
+        ending: &Ending,
+        world: &World,
+    ) {
+        let actor = Actor::new(self.trails[g].past, world.goroutine(g), stack);
         let (start, end) = (span.start, ending.at);
         let run = ending.proc.and_then(|p| self.long_runs.get(p)).filter(|(_, stop)| {
             end - *stop < Nanos::micros(100) && world.count_procs(ProcState::Idle) == 0
@@ -110,8 +168,9 @@ impl Blame {
     }
 
     /// Decides whether the long span just added to the chain of `g` is a stall, and if so explains it.
+    #[inline(always)]
     fn judge(&mut self, g: Slot, span: &Span, entry: Entry, ending: &Ending, world: &World) {
-        let Entry { start, end, actor: Actor { past: before, .. }, .. } = entry;
+        let Entry { start, end, .. } = entry;
         let mut site = self.site(g, span, world);
         let trail = self.trails[g];
         let mut is_in_request = trail.regions > 0 || (trail.tasks > 0 && !self.tasks_travel);
@@ -144,6 +203,19 @@ impl Blame {
             }
             return;
         }
+        let is_queued = is_shown && matches!(entry.step, Step::Runnable);
+        let ticks = (start.0 >> self.shift, end.0 >> self.shift);
+        if !(is_queued
+            && self.crowd.as_mut().is_some_and(|crowd| crowd.admits(site, ticks, end - start)))
+        {
+            self.charge(g, Stall { entry, site, stack: span.stack, ahead, is_shown }, world);
+        }
+    }
+
+    #[inline(never)]
+    fn charge(&mut self, g: Slot, stall: Stall, world: &World) {
+        let Stall { entry, mut site, stack, ahead, is_shown } = stall;
+        let Entry { start, end, actor: Actor { past: before, .. }, .. } = entry;
         if let Some(ahead) =
             ahead.filter(|ahead| ahead.start <= start && start < ahead.end && ahead.end < end)
         {
@@ -162,15 +234,8 @@ impl Blame {
                 ..entry
             });
         }
-        let ticks = (start.0 >> self.shift, end.0 >> self.shift);
-        let is_queued = is_shown && matches!(entry.step, Step::Runnable);
-        if is_queued
-            && self.crowd.as_mut().is_some_and(|crowd| crowd.admits(site, ticks, end - start))
-        {
-            return;
-        }
         if is_shown || matches!(entry.step, Step::Woken(_)) {
-            self.explain(g, span.stack, start, end, world);
+            self.explain(g, stack, start, end, world);
         }
         if is_shown {
             if site.class == Class::Request {
@@ -181,7 +246,8 @@ impl Blame {
                 let goroutine = world.goroutine(g).id;
                 worst.offer(Case { goroutine, start, end, site, parts: self.parts.0.clone() });
             }
-            if is_queued {
+            if let Step::Runnable = entry.step {
+                let ticks = (start.0 >> self.shift, end.0 >> self.shift);
                 let longest = worst.0.first().map_or(Nanos::ZERO, Case::length);
                 let room = self.crowd.take().map(|crowd| crowd.book(&mut self.ledger));
                 let parts = std::mem::replace(&mut self.parts, room.unwrap_or_default());

@@ -49,7 +49,11 @@ impl Leaks {
             since: start,
         });
         let mut left: Vec<_> = left.collect();
-        let alive: HashSet<_> = left.iter().map(|left| world.goroutine(left.g).id).collect();
+        let shows_none = left.is_empty();
+        // Creators are usually far fewer than those that they leave behind.
+        let goroutines = || left.iter().map(|left| world.goroutine(left.g));
+        let mut gone: HashSet<_> = goroutines().filter_map(|goroutine| goroutine.creator).collect();
+        goroutines().for_each(|goroutine| _ = gone.remove(&goroutine.id));
         // One that never showed a stack can still give itself away as the runtime's by its wait.
         let is_hidden = |left: &Left| left.spot.reason == Reason::SYSTEM_WAIT && !world.scope.all;
         left.retain(|left| world.shows(left.g) && !is_hidden(left));
@@ -63,7 +67,7 @@ impl Leaks {
             survivors[population as usize].push(Survivor {
                 born: goroutine.created.filter(|&at| at >= start).map(|at| at - start),
                 occasion: goroutine.creator.map(|creator| (creator.get(), life.round)),
-                creator_ended: goroutine.creator.is_some_and(|creator| !alive.contains(&creator)),
+                creator_ended: goroutine.creator.is_some_and(|creator| gone.contains(&creator)),
                 since: if is_parked { left.since - start } else { end - start },
                 wakes: life
                     .wakes
@@ -102,7 +106,7 @@ impl Leaks {
             saved: None,
             damage: None,
             too_short: match () {
-                _ if alive.is_empty() && ended.is_empty() => Some("it shows no goroutine".into()),
+                _ if shows_none && ended.is_empty() => Some("it shows no goroutine".into()),
                 _ => is_brief.then(|| format!("it lasts only {span}")),
             },
             populations,

@@ -68,7 +68,7 @@ impl Analysis for Leaks {
             Cause::Unblock | Cause::Switch if !is_imposed(closed.reason) => {
                 let life = self.lives.entry(g);
                 life.wakes = life.wakes.wrapping_add(1);
-                life.longest_wait = life.longest_wait.max(at - closed.start);
+                life.longest_wait = life.longest_wait.max(transition.duration());
                 life.last_wait = Spot { stack: closed.stack, reason: closed.reason };
                 if transition.by.is_some() || closed.reason == Reason::NETWORK {
                     life.last_served = at;
@@ -96,6 +96,11 @@ impl Analysis for Leaks {
             Fact::Sched(Sched::Stuck { g, proof }) => self.lives.entry(g).stuck = Some(proof),
             _ => {}
         }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, g: Slot) {
+        self.lives.prefetch(g);
     }
 
     fn gap(&mut self, start: Nanos, end: Nanos, world: &World) {

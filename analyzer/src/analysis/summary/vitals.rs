@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::Nanos;
 use crate::analysis::blame::Spot;
 use crate::analysis::histogram::Histogram;
-use crate::dense::{Dense, Handle};
+use crate::dense::Dense;
 use crate::order::Order;
 use crate::timeline::{
     Activity, ActivityKind, Analysis, Cause, Fact, Name, Note, ProcState, ProcTransition, Reason,
@@ -44,23 +44,11 @@ impl Tally {
     }
 }
 
-/// A figure for each stack. No stack comes first, so that finding a figure takes no branch.
-#[derive(Default)]
-pub struct ByStack<T>(Dense<StackId, T>);
-
-impl<T: Default> ByStack<T> {
-    #[inline(always)]
-    fn at(&mut self, stack: Option<StackId>) -> &mut T {
-        self.0.entry(StackId::at(stack.map_or(0, |stack| stack.index() + 1)))
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (Option<StackId>, &T)> {
-        self.0.iter().map(|(place, value)| (place.index().checked_sub(1).map(StackId::at), value))
-    }
-}
+/// A figure for each stack.
+pub type ByStack<T> = Dense<Option<StackId>, T>;
 
 impl ByStack<u64> {
-    pub fn total(&self) -> u64 {
+    pub(crate) fn total(&self) -> u64 {
         self.iter().map(|(_, count)| count).sum()
     }
 }
@@ -134,9 +122,14 @@ pub struct Vitals {
     /// When each assist under way began, and how many there are.
     assisting: Dense<Slot, Option<Nanos>>,
     open_assists: u32,
-    tick: u64,
+    /// The last moment of the last tick counted.
+    tick_end: Nanos,
     /// The fewest goroutines alive lately, and when.
     trough: Option<(u32, Nanos)>,
+}
+
+fn tick_end(at: Nanos) -> Nanos {
+    Nanos(at.0 | ((1 << TICK) - 1))
 }
 
 #[inline(always)]
@@ -146,10 +139,15 @@ fn alive(world: &World) -> u32 {
 
 impl Vitals {
     /// Counts the ticks since the last transition, at which things stood as just before this one.
+    #[cold]
     #[inline(never)]
     fn sample(&mut self, at: Nanos, cause: Cause, from: State, to: State, world: &World) {
         let tick = at.0 >> TICK;
-        let ticks = (tick - std::mem::replace(&mut self.tick, tick)) as f64;
+        let ticks = tick - (std::mem::replace(&mut self.tick_end, tick_end(at)).0 >> TICK);
+        if ticks == 0 {
+            return;
+        }
+        let ticks = ticks as f64;
         let (Some(procs), true) = (world.gomaxprocs, cause != Cause::Status) else {
             return;
         };
@@ -229,7 +227,7 @@ impl Vitals {
                 self.regions.entry(name).record(length)
             }
             (ActivityKind::MarkAssist, _) => {
-                self.assists.at(activity.stack).add(activity.start, at)
+                self.assists.entry(activity.stack).add(activity.start, at)
             }
             (ActivityKind::Gc, _) => {
                 (self.gc_cycles, self.is_collecting) = (self.gc_cycles + 1, false)
@@ -258,28 +256,28 @@ impl Analysis for Vitals {
     #[inline(always)]
     fn goroutine(&mut self, transition: &Transition, world: &World) {
         let Transition { g, at, ref closed, ref opened, .. } = *transition;
-        if at.0 >> TICK > self.tick {
+        if at > self.tick_end {
             self.sample(at, transition.cause, closed.state, opened.state, world);
         }
         match transition.cause {
             Cause::Start if closed.cause == Cause::Switch || closed.cut => {}
             Cause::Start => {
-                if let Some(delay) = world.share(g, closed.start, at) {
+                if let Some(delay) = world.share_closed(transition) {
                     self.sched.record(delay.0);
                 }
                 let has_moved = (closed.proc != opened.proc) & closed.waker.is_some();
-                *self.moves.at(closed.stack) += u64::from(has_moved);
+                *self.moves.entry(closed.stack) += u64::from(has_moved);
             }
-            Cause::Unblock => *self.wakes.at(opened.stack) += 1,
+            Cause::Unblock => *self.wakes.entry(opened.stack) += 1,
             Cause::Create => self.create(transition, world),
             Cause::Status => self.most_alive = self.most_alive.max(alive(world)),
             Cause::SyscallEnd => {}
             _ if closed.state == State::Syscall && world.shows(g) => {
-                self.blocking_calls.at(closed.stack).add(closed.start, at);
+                self.blocking_calls.entry(closed.stack).add(closed.start, at);
             }
             _ if closed.state != State::Running => {}
             _ if self.open_assists > 0 && self.pause_assist(g, closed.start, at) => {}
-            _ if at - closed.start >= TIME_SLICE => {
+            _ if transition.duration() >= TIME_SLICE => {
                 let is_slice = opened.cause == Cause::Stop && opened.reason == Reason::PREEMPTED;
                 self.long_run(g, closed.start, at, is_slice, world);
             }
@@ -317,6 +315,6 @@ impl Analysis for Vitals {
     }
 
     fn gap(&mut self, _: Nanos, end: Nanos, _: &World) {
-        (self.tick, self.trough) = (end.0 >> TICK, None);
+        (self.tick_end, self.trough) = (tick_end(end), None);
     }
 }

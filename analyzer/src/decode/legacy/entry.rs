@@ -14,16 +14,18 @@ macro_rules! kinds {
         #[expect(missing_docs, reason = "the table gives each kind's numbers")]
         pub enum Kind { $($name,)* }
 
-        /// By code: the kind, how many numbers it has, and whether the last is a stack id.
-        const TABLE: [Option<(Kind, u8, bool)>; 64] = {
-            let mut table = [None; 64];
-            $(
-                let numbers: &[&str] = &[$(stringify!($number),)* $(stringify!($stack))?];
-                let stack: &[&str] = &[$(stringify!($stack))?];
-                table[$code] = Some((Kind::$name, numbers.len() as u8, !stack.is_empty()));
-            )*
-            table
+        const BY_CODE: [Option<Kind>; 64] = {
+            let mut kinds = [None; 64];
+            $(kinds[$code] = Some(Kind::$name);)*
+            kinds
         };
+
+        /// By kind: how many numbers it has, and whether the last is a stack id.
+        const LAYOUTS: &[(usize, bool)] = &[$({
+            let numbers: &[&str] = &[$(stringify!($number),)* $(stringify!($stack))?];
+            let stack: &[&str] = &[$(stringify!($stack))?];
+            (numbers.len(), !stack.is_empty())
+        },)*];
     };
 }
 
@@ -83,7 +85,7 @@ impl Kind {
     /// The kind of the entry that starts with this byte.
     #[inline(always)]
     pub fn of(byte: u8) -> Option<Self> {
-        TABLE[usize::from(byte & 63)].map(|(kind, ..)| kind)
+        BY_CODE[usize::from(byte & 63)]
     }
 
     /// Whether its first number is a time delta.
@@ -114,34 +116,31 @@ impl<'a> Entry<'a> {
     /// which is at or past the end of `bytes` if the entry is only cut short.
     #[inline(always)]
     pub fn read(bytes: &'a [u8], at: &mut usize) -> Option<Self> {
-        let first = *bytes.get(*at)?;
-        let (kind, count, has_stack) = TABLE[usize::from(first & 63)]?;
-        let (count, announced) = (usize::from(count), usize::from(first >> 6) + 1);
-        let mut entry = Self { kind, numbers: [0; MAX_NUMBERS], stack: 0, tail: &[] };
+        Self::read_as(Kind::of(*bytes.get(*at)?)?, bytes, at)
+    }
+
+    /// The same, for an entry whose first byte has this kind. A constant kind leaves few branches.
+    #[inline(always)]
+    pub(crate) fn read_as(kind: Kind, bytes: &'a [u8], at: &mut usize) -> Option<Self> {
+        let (count, has_stack) = LAYOUTS[kind as usize];
+        let announced = usize::from(*bytes.get(*at)? >> 6) + 1;
         let is_inline = announced < 4;
         if is_inline && announced != count {
             return None;
         }
         *at += 1;
         let (source, mut own) = if is_inline { (bytes, *at) } else { (sized(bytes, at)?, 0) };
-        for number in &mut entry.numbers[..count] {
-            match varint::read(source, &mut own) {
-                Some(value) => *number = value,
-                None if is_inline => {
-                    *at = own;
-                    return None;
-                }
-                None => return None,
-            }
+        let numbers = read_numbers(source, &mut own, count);
+        if is_inline {
+            *at = own;
         }
+        let (numbers, last) = numbers?;
+        let mut entry = Self { kind, numbers, stack: if has_stack { last } else { 0 }, tail: &[] };
         match kind {
-            _ if is_inline => *at = own,
+            _ if is_inline => {}
             Kind::Stack => entry.tail = &source[own..],
             _ if own != source.len() => return None,
             _ => {}
-        }
-        if has_stack {
-            entry.stack = entry.numbers[count - 1];
         }
         if matches!(kind, Kind::String | Kind::UserLog) {
             entry.tail = sized(bytes, at)?;
@@ -150,8 +149,30 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// `count` numbers and then zeros, and the last of those read. Without a loop, they stay in registers.
+#[inline(always)]
+fn read_numbers(bytes: &[u8], at: &mut usize, count: usize) -> Option<([u64; MAX_NUMBERS], u64)> {
+    let a = varint::read(bytes, at)?;
+    if count == 1 {
+        return Some(([a, 0, 0, 0, 0], a));
+    }
+    let b = varint::read(bytes, at)?;
+    if count == 2 {
+        return Some(([a, b, 0, 0, 0], b));
+    }
+    let c = varint::read(bytes, at)?;
+    if count == 3 {
+        return Some(([a, b, c, 0, 0], c));
+    }
+    let d = varint::read(bytes, at)?;
+    if count == 4 {
+        return Some(([a, b, c, d, 0], d));
+    }
+    varint::read(bytes, at).map(|e| ([a, b, c, d, e], e))
+}
+
 /// A length, and so many bytes.
-#[inline]
+#[inline(always)]
 fn sized<'a>(bytes: &'a [u8], at: &mut usize) -> Option<&'a [u8]> {
     let len = varint::read(bytes, at).filter(|&len| len <= MAX_LEN as u64)? as usize;
     *at += len;

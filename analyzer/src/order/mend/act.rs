@@ -9,7 +9,9 @@ use crate::order::What;
 
 /// Events in the order in which they happened: one thread's, one P's, or the CPU samples.
 pub trait Lane {
-    fn next(&mut self) -> io::Result<Option<Cue>>;
+    /// The next cue. The lane may first offer `shortcut` cues of the kinds that may run ahead of other
+    /// lanes, and pass those that it takes.
+    fn next(&mut self, shortcut: impl FnMut(&Cue) -> bool) -> io::Result<Option<Cue>>;
 }
 
 /// An act, and when and where it happened.

@@ -50,11 +50,16 @@ impl<L: Lane> Script<L> {
         // In ticks, how long an event waits for its prerequisite: ties and the skew between cores
         // if that may never come, and about a millisecond if it must.
         let patience = if self.is_lossy { 32 } else { 1 << 16 };
+        // What is lost must turn out the same as in the rehearsal.
+        let is_whole = !self.is_lossy;
+        let slack =
+            out.as_ref().filter(|_| is_whole).map_or(Nanos::ZERO, |out| out.order().slack());
+        let lead = self.clock.ticks_in(slack);
         let mut mender = Mender::new(&self, plan, out);
         let mut heads = BinaryHeap::new();
         let mut cues = Vec::new();
         for (index, lane) in self.lanes.iter_mut().enumerate() {
-            let cue = lane.next()?;
+            let cue = lane.next(|_| false)?;
             heads.extend(cue.map(|cue| Reverse((cue.ticks, index))));
             cues.push((cue.unwrap_or(Cue::IDLE), 0));
         }
@@ -84,9 +89,24 @@ impl<L: Lane> Script<L> {
                 heads.extend(early.drain(..));
             }
             let (cue, passed) = &mut cues[index];
-            *passed += 1;
-            mender.apply(cue, Mark { lane: index as u32, len: cue.len, nth: *passed });
-            next = match self.lanes[index].next()? {
+            let mut mark = |cue: &Cue| {
+                *passed += 1;
+                Mark { lane: index as u32, len: cue.len, nth: *passed }
+            };
+            mender.turn(slack);
+            mender.apply(cue, mark(cue));
+            let until = heads.peek().map_or(u64::MAX, |other| other.0.0.saturating_add(lead));
+            let following = self.lanes[index].next(
+                #[inline(always)]
+                |cue| {
+                    let is_next = cue.ticks <= until && mender.is_ready(cue);
+                    if is_next {
+                        mender.apply(cue, mark(cue));
+                    }
+                    is_next
+                },
+            );
+            next = match following? {
                 None => heads.pop(),
                 Some(following) => {
                     *cue = following;

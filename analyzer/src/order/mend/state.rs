@@ -98,7 +98,10 @@ pub struct Mender<'a> {
     pub found: Plan,
     is_lossy: bool,
     clock: Clock,
+    /// The time of the present lane's last event.
     pub now: Nanos,
+    /// No event to come is earlier.
+    floor: Nanos,
     pub mark: Mark,
     pub gs: Dense<LocalG, G>,
     pub g_ids: IdMap<LocalG>,
@@ -126,6 +129,7 @@ impl<'a> Mender<'a> {
             is_lossy: script.is_lossy,
             clock: script.clock,
             now: script.start,
+            floor: script.start,
             mark: Mark::default(),
             gs: Dense::default(),
             g_ids: IdMap::default(),
@@ -150,6 +154,13 @@ impl<'a> Mender<'a> {
     #[inline(always)]
     pub fn is_wanted(&self) -> bool {
         self.out.as_ref().is_none_or(|out| out.is_wanted())
+    }
+
+    /// Turns to a lane that may be behind the last by as much as `slack`.
+    #[inline(always)]
+    pub fn turn(&mut self, slack: Nanos) {
+        self.floor = self.floor.max(self.now - slack);
+        self.now = self.floor;
     }
 
     #[inline(always)]
@@ -348,7 +359,7 @@ impl<'a> Mender<'a> {
     }
 
     /// Sends a note if it has what it needs. Nothing depends on one that is left out.
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, thread: Option<LocalThread>, mut what: What) {
         let Thread { g, p, .. } =
             thread.map_or_else(Thread::default, |thread| self.threads[thread]);

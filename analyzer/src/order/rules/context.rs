@@ -2,7 +2,7 @@
 
 use gmpscope_wire::EventKind;
 
-use super::{Binding, OrderError};
+use super::{Binding, Breach, OrderError};
 use crate::order::{LocalG, LocalP, LocalThread};
 
 #[derive(Clone, Copy)]
@@ -15,14 +15,14 @@ pub(super) struct Context {
 impl Context {
     #[inline(always)]
     pub fn require(self, holds: bool, otherwise: &'static str) -> Result<(), OrderError> {
-        if holds { Ok(()) } else { Err(OrderError::Invalid(self.kind, otherwise)) }
+        if holds { Ok(()) } else { Err(Breach::Invalid(self.kind, otherwise).into()) }
     }
 
     #[inline(always)]
     pub fn need<T>(self, value: Option<T>, otherwise: &'static str) -> Result<T, OrderError> {
         match value {
             Some(value) => Ok(value),
-            None => Err(OrderError::Invalid(self.kind, otherwise)),
+            None => Err(Breach::Invalid(self.kind, otherwise).into()),
         }
     }
 

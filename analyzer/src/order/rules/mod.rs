@@ -18,15 +18,27 @@ use crate::Nanos;
 use crate::decode::{Args, Clock, DecodeError, Generation, Record, TableIds};
 use crate::dense::{Dense, Handle, IdMap};
 
-/// Why a generation cannot be ordered any further.
+/// Why a generation cannot be ordered any further. It is boxed, so that results fit in registers.
 #[derive(Debug, thiserror::Error)]
-pub enum OrderError {
+#[error(transparent)]
+pub struct OrderError(Box<Breach>);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Breach {
     #[error(transparent)]
     Decode(#[from] DecodeError),
     #[error("{0:?} {1}")]
     Invalid(EventKind, &'static str),
     #[error("{0:?} waits for an event that is missing")]
     NeverReady(EventKind),
+}
+
+impl<T: Into<Breach>> From<T> for OrderError {
+    #[cold]
+    #[inline(never)]
+    fn from(breach: T) -> Self {
+        Self(Box::new(breach.into()))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,10 +1,15 @@
 //! The rules for statuses, which restate a goroutine or P and restart its sequence.
 
+use std::mem;
+
 use gmpscope_wire::{EventKind, GoStatus, MAX_ARGS, ProcStatus};
 
 use super::{Binding, Context, OrderError, P, Rules};
 use crate::order::roster::Status;
 use crate::order::{What, Wide};
+
+/// The sequence number of what is only announced. Until its status comes, no sequenced event may follow.
+const ANNOUNCED: u64 = u64::MAX - 1;
 
 impl Rules<'_> {
     /// Sends a status ahead of its place. A faulty one is left to be reported there.
@@ -33,8 +38,8 @@ impl Rules<'_> {
     ) -> Result<(), OrderError> {
         let mut thread = context.thread;
         let mut binding = Binding::default();
-        // Until its place comes, no sequenced event may follow it.
-        let seq = if bind { 0 } else { u64::MAX - 1 };
+        let seq = if bind { 0 } else { ANNOUNCED };
+        let was_announced;
         let what = if context.kind == EventKind::ProcStatus {
             let [id, status, ..] = args;
             let status = context.need(ProcStatus::from_code(status), "has an unknown status")?;
@@ -44,7 +49,7 @@ impl Rules<'_> {
             let agrees = known == status
                 || (known, status) == (ProcStatus::Syscall, ProcStatus::SyscallAbandoned);
             context.require(agrees, "contradicts the P's state")?;
-            self.ps[p].seq = seq;
+            was_announced = mem::replace(&mut self.ps[p].seq, seq) == ANNOUNCED;
             binding.p = matches!(status, ProcStatus::Running | ProcStatus::Syscall).then_some(p);
             What::ProcStatus { status, p, id: Wide(id) }
         } else {
@@ -57,6 +62,7 @@ impl Rules<'_> {
             }
             let g = self.g_ids.get(id).or_else(|| self.add_g(id, status)).expect("the id was free");
             context.require(self.gs[g].status == status, "contradicts the goroutine's state")?;
+            was_announced = self.gs[g].seq == ANNOUNCED;
             (self.gs[g].seq, self.gs[g].told) = (seq, Some(status));
             binding.g = matches!(status, GoStatus::Running | GoStatus::Syscall).then_some(g);
             What::GoStatus { status, g, id: Wide(id), stack }
@@ -67,7 +73,9 @@ impl Rules<'_> {
             context.require(is_free, "names a thread that has another goroutine")?;
             *held = Binding { p: binding.p.or(held.p), g: binding.g.or(held.g) };
         }
-        self.state(thread, what);
+        if !was_announced {
+            self.state(thread, what);
+        }
         Ok(())
     }
 }
