@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use gmpscope_tracer::{Epoch, GoMark};
+use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*, fence};
 use loom::thread::{spawn, yield_now};
 
 use crate::claim::{Claim, Owner};
+use crate::net::rounds::Rounds;
 use crate::sched::global_queue::{GlobalQueue, Producer};
 use crate::sched::runnext::Runnext;
 use crate::sched::searchers::Searchers;
@@ -179,6 +181,48 @@ fn loom_a_joiner_is_woken_or_sees_the_end() {
             signal.offer_joiner() && (!signal.withdraw_joiner() || signal.offer_joiner());
         assert_eq!(goroutine.join().unwrap(), left_a_waker);
     });
+}
+
+/// A reader takes what a socket has and then waits, while bytes arrive, with or without a hang-up.
+#[test]
+fn loom_a_reader_never_sleeps_through_a_socket_event() {
+    const BYTES: usize = 1;
+    const HANG_UP: usize = 2;
+    for event in [BYTES, BYTES | HANG_UP] {
+        loom::model(move || {
+            let socket = Arc::new((AtomicUsize::new(0), Rounds::default(), Mutex::new(false)));
+            let shared = socket.clone();
+            let reader = spawn(move || {
+                let (unread, rounds, has_waiter) = &*shared;
+                let try_or_enlist = || {
+                    let mut has_waiter = has_waiter.lock().unwrap();
+                    let round = rounds.worth_trying();
+                    *has_waiter = round.is_none();
+                    round
+                };
+                let mut read = 0;
+                while let Some(round) = rounds.worth_trying().or_else(try_or_enlist) {
+                    match unread.fetch_and(HANG_UP, Relaxed) {
+                        0 => rounds.blocked(round),
+                        HANG_UP => return read | HANG_UP,
+                        _ => {
+                            read |= BYTES;
+                            rounds.drained(round);
+                        }
+                    }
+                }
+                read
+            });
+            let (unread, rounds, has_waiter) = &*socket;
+            unread.fetch_or(event, Relaxed);
+            let woke = {
+                let has_waiter = has_waiter.lock().unwrap();
+                rounds.start(event & HANG_UP != 0);
+                *has_waiter
+            };
+            assert!(reader.join().unwrap() == event || woke, "it waits with something to read");
+        });
+    }
 }
 
 #[test]

@@ -24,6 +24,7 @@
 mod lookup;
 mod poller;
 mod readiness;
+pub(crate) mod rounds;
 mod source;
 mod stream;
 mod tcp;

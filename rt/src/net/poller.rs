@@ -10,7 +10,7 @@ use std::time::Duration;
 use mio::{Events, Interest, Token};
 use slab::Slab;
 
-use super::readiness::{Direction, Readiness};
+use super::readiness::Descriptor;
 use crate::Handle;
 use crate::atomics::lock;
 use crate::park::Waiter;
@@ -20,16 +20,6 @@ const INTERRUPT: Token = Token(usize::MAX);
 /// What a P leaves stays in the kernel's queue, in order, for whichever P is free first. Go's 128 make
 /// the others steal, and requests overtake one another: p99 is half as high again.
 const EVENTS_PER_POLL: usize = 32;
-
-/// Both directions of a socket, behind one lock since one event usually concerns both.
-#[derive(Default)]
-pub(super) struct Descriptor(Mutex<[Readiness; 2]>);
-
-impl Descriptor {
-    pub fn with<T>(&self, direction: Direction, f: impl FnOnce(&mut Readiness) -> T) -> T {
-        f(&mut lock(&self.0)[direction as usize])
-    }
-}
 
 pub(super) struct Netpoller {
     selector: Mutex<(mio::Poll, Events)>,
@@ -88,25 +78,25 @@ impl Netpoller {
     }
 
     fn signal_both(&self, descriptor: &Descriptor, ready: &mut Vec<Waiter>) {
-        for readiness in lock(&descriptor.0).iter_mut() {
-            readiness.signal(ready, &self.waiters);
-        }
+        descriptor.with_both(|both| {
+            both.into_iter().for_each(|mut readiness| readiness.signal(false, ready, &self.waiters))
+        });
     }
 
     fn dispatch(&self, events: &Events, ready: &mut Vec<Waiter>) {
         let descriptors = lock(&self.descriptors);
         for event in events {
             let Some(descriptor) = descriptors.get(event.token().0) else { continue };
-            let [read, write] = &mut *lock(&descriptor.0);
-            for (readiness, possible, closed) in [
-                (read, event.is_readable(), event.is_read_closed() || event.is_error()),
-                (write, event.is_writable(), event.is_write_closed() || event.is_error()),
-            ] {
-                if possible || closed {
-                    readiness.closed |= closed;
-                    readiness.signal(ready, &self.waiters);
+            descriptor.with_both(|[mut read, mut write]| {
+                let closed = event.is_read_closed() || event.is_error();
+                if event.is_readable() || closed {
+                    read.signal(closed, ready, &self.waiters);
                 }
-            }
+                let closed = event.is_write_closed() || event.is_error();
+                if event.is_writable() || closed {
+                    write.signal(closed, ready, &self.waiters);
+                }
+            });
         }
     }
 }

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use mio::Token;
 
-use super::poller::{Descriptor, Netpoller};
-use super::readiness::{Direction, Ticket};
+use super::poller::Netpoller;
+use super::readiness::{Descriptor, Direction, Ticket};
 use crate::park::{self, Site, WaitReason, Waiter};
 use crate::time::Timer;
 
@@ -48,12 +48,7 @@ impl<S: mio::event::Source> Source<S> {
 
     pub fn set_deadline(&self, direction: Direction, deadline: Option<Instant>) {
         let mut waiting = Vec::new();
-        self.descriptor.with(direction, |readiness| {
-            readiness.deadline = deadline;
-            if readiness.has_waiters() {
-                readiness.signal(&mut waiting, &self.poller.waiters);
-            }
-        });
+        self.descriptor.set_deadline(direction, deadline, &mut waiting, &self.poller.waiters);
         waiting.into_iter().for_each(Waiter::wake);
     }
 
@@ -88,23 +83,21 @@ impl<S: mio::event::Source> Source<S> {
         mut call: impl FnMut(&S) -> io::Result<Outcome<T>>,
     ) -> Poll<io::Result<T>> {
         ready!(park::poll_preempt(cx, site));
+        let rounds = self.descriptor.rounds(direction);
         loop {
-            let round = ready!(self.poll_ready(cx, direction, wait, site))?;
+            let round = match self.descriptor.clear_to_try(direction) {
+                Some(round) => round,
+                None => ready!(self.poll_ready(cx, direction, wait, site))?,
+            };
+            *wait = Wait::default();
             match call(&self.socket) {
                 Ok(Outcome { value, exhausted }) => {
                     if exhausted {
-                        // A hang-up that came with the last bytes is still to be read.
-                        self.descriptor.with(direction, |readiness| {
-                            readiness.exhausted |= readiness.round == round && !readiness.closed;
-                        });
+                        rounds.drained(round);
                     }
                     return Poll::Ready(Ok(value));
                 }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    self.descriptor.with(direction, |readiness| {
-                        readiness.exhausted |= readiness.round == round;
-                    });
-                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => rounds.blocked(round),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Poll::Ready(Err(error)),
             }
@@ -120,20 +113,21 @@ impl<S: mio::event::Source> Source<S> {
         site: Site,
     ) -> Poll<io::Result<u64>> {
         let total = &self.poller.waiters;
-        // Wakers are foreign code, so they are cloned and dropped outside the lock.
+        // Foreign wakers are cloned and dropped outside the lock.
         let mut waiter = None;
         let (round, deadline) = loop {
-            let (settled, _replaced) = self.descriptor.with(direction, |readiness| {
-                if !readiness.exhausted {
-                    return (Some((Some(readiness.round), readiness.deadline)), None);
+            let (settled, _replaced) = self.descriptor.with(direction, |mut readiness| {
+                let (round, deadline) = (readiness.rounds.worth_trying(), readiness.deadline());
+                if round.is_some() || readiness.holds(wait.ticket, cx) {
+                    return (Some((round, deadline)), None);
                 }
-                if readiness.holds(wait.ticket, cx) {
-                    return (Some((None, readiness.deadline)), None);
-                }
-                let Some(waiter) = waiter.take() else { return (None, None) };
+                let own = || Waiter::is_goroutine(cx).then(|| Waiter::new(cx));
+                let Some(waiter) = waiter.take().or_else(own) else { return (None, None) };
                 let earlier = wait.ticket.replace(readiness.enlist(waiter, total));
-                let replaced = earlier.and_then(|ticket| readiness.withdraw(ticket, total));
-                (Some((None, readiness.deadline)), replaced)
+                (
+                    Some((None, deadline)),
+                    earlier.and_then(|ticket| readiness.withdraw(ticket, total)),
+                )
             });
             match settled {
                 Some(settled) => break settled,
@@ -145,7 +139,6 @@ impl<S: mio::event::Source> Source<S> {
             return Poll::Ready(Err(self.give_up(direction, wait, io::ErrorKind::TimedOut.into())));
         }
         if let Some(round) = round {
-            *wait = Wait::default();
             return Poll::Ready(Ok(round));
         }
         // Read after enlisting: a shutdown that this misses will find the waiter.
@@ -172,7 +165,9 @@ impl<S: mio::event::Source> Source<S> {
     fn withdraw(&self, direction: Direction, wait: &mut Wait) {
         if let Some(ticket) = std::mem::take(wait).ticket {
             let total = &self.poller.waiters;
-            drop(self.descriptor.with(direction, |readiness| readiness.withdraw(ticket, total)));
+            drop(
+                self.descriptor.with(direction, |mut readiness| readiness.withdraw(ticket, total)),
+            );
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::AsFd;
 
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+
 use super::readiness::Direction;
 use super::source::{Outcome, Source};
 use crate::park::Site;
@@ -10,7 +12,14 @@ use crate::park::Site;
 /// Vectored writes of up to this many bytes are sent from one buffer.
 const GATHER_LIMIT: usize = 1024;
 
-/// A connected socket that carries bytes.
+/// Apple's systems have no such flag, and mio sets an option on the socket instead.
+#[cfg(target_vendor = "apple")]
+const NO_SIGNAL: SendFlags = SendFlags::empty();
+#[cfg(not(target_vendor = "apple"))]
+const NO_SIGNAL: SendFlags = SendFlags::NOSIGNAL;
+
+/// A connected socket that carries bytes. Its frequent calls bypass the C library, whose `recv` and
+/// `send` are cancellation points that cost two atomic operations each.
 pub(super) trait ByteSocket: mio::event::Source + AsFd + Sync {
     /// Whether a read that leaves room has emptied the socket, which saves the call that would
     /// find it empty. A Unix socket also stops short at each message with credentials or files.
@@ -24,7 +33,8 @@ pub(super) trait ByteSocket: mio::event::Source + AsFd + Sync {
     }
 
     fn receive(&self, buffer: &mut [u8]) -> io::Result<Outcome<usize>> {
-        Ok(Self::outcome(self.reader().read(buffer)?, buffer.len()))
+        let (count, _) = recv(self, &mut *buffer, RecvFlags::empty())?;
+        Ok(Self::outcome(count, buffer.len()))
     }
 
     fn receive_vectored(&self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<Outcome<usize>> {
@@ -36,7 +46,8 @@ pub(super) trait ByteSocket: mio::event::Source + AsFd + Sync {
     fn receive_uninit(&self, buffer: &mut tokio::io::ReadBuf<'_>) -> io::Result<Outcome<usize>> {
         let room = buffer.remaining();
         // SAFETY: `recv` only writes bytes, so nothing that was initialised ceases to be.
-        let count = socket2::SockRef::from(&self.as_fd()).recv(unsafe { buffer.unfilled_mut() })?;
+        let ((read, _), _) = recv(self, unsafe { buffer.unfilled_mut() }, RecvFlags::empty())?;
+        let count = read.len();
         // SAFETY: `recv` has just initialised this many.
         unsafe { buffer.assume_init(count) };
         buffer.advance(count);
@@ -44,7 +55,7 @@ pub(super) trait ByteSocket: mio::event::Source + AsFd + Sync {
     }
 
     fn send(&self, bytes: &[u8]) -> io::Result<Outcome<usize>> {
-        self.writer().write(bytes).map(Outcome::from)
+        Ok(send(self, bytes, NO_SIGNAL)?.into())
     }
 
     fn send_vectored(&self, buffers: &[IoSlice<'_>]) -> io::Result<Outcome<usize>> {
