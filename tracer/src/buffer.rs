@@ -19,9 +19,9 @@ use crate::supply::{BLOCK, Supply};
 #[derive(Debug)]
 pub struct Buffer {
     pub(crate) supply: Arc<Supply>,
-    pub(crate) events: Lane<BLOCK>,
+    pub(crate) events: Lane<BLOCK, false>,
     /// Each batch becomes one chunk of the extension.
-    pub(crate) records: Lane<MAX_CHUNK_RECORDS>,
+    pub(crate) records: Lane<MAX_CHUNK_RECORDS, true>,
     /// Indexed by stack id.
     stacks_used: Vec<bool>,
     names: HashMap<Box<str>, u64>,

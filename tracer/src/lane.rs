@@ -36,7 +36,7 @@ impl BatchId {
 #[derive(Debug)]
 struct Span {
     id: BatchId,
-    time: Ticks,
+    times: Range<Ticks>,
     block: usize,
     bytes: Range<usize>,
 }
@@ -44,13 +44,15 @@ struct Span {
 /// A finished batch.
 pub(crate) struct Batch<'a> {
     pub id: BatchId,
-    pub time: Ticks,
+    /// From the base of its first delta to its last entry.
+    pub times: Range<Ticks>,
     pub payload: &'a [u8],
 }
 
-/// Holds batches of at most `LONGEST` bytes.
+/// Holds batches of at most `LONGEST` bytes. If they are `JOINED`, the deltas of one that follows a full
+/// one run on from it, so that the two can be written as one.
 #[derive(Debug, Default)]
-pub(crate) struct Lane<const LONGEST: usize> {
+pub(crate) struct Lane<const LONGEST: usize, const JOINED: bool> {
     block: Block,
     at: usize,
     /// The open batch takes no entry that starts at or past this.
@@ -62,7 +64,7 @@ pub(crate) struct Lane<const LONGEST: usize> {
     spans: Vec<Span>,
 }
 
-impl<const LONGEST: usize> Lane<LONGEST> {
+impl<const LONGEST: usize, const JOINED: bool> Lane<LONGEST, JOINED> {
     /// Appends an entry for the thread whose latest batch is `latest`. Its times never decrease.
     #[inline(always)]
     pub fn push<const N: usize>(
@@ -96,10 +98,11 @@ impl<const LONGEST: usize> Lane<LONGEST> {
             self.filled.push(mem::replace(&mut self.block, supply.take_block()));
             self.at = 0;
         }
+        let time = if JOINED && self.open == *latest { self.last } else { time };
         latest.0 += 1;
         self.spans.push(Span {
             id: *latest,
-            time,
+            times: time..time,
             block: self.filled.len(),
             bytes: self.at..self.at,
         });
@@ -109,7 +112,7 @@ impl<const LONGEST: usize> Lane<LONGEST> {
 
     pub fn close_batch(&mut self) {
         if let Some(span) = self.spans.last_mut() {
-            span.bytes.end = self.at;
+            (span.bytes.end, span.times.end) = (self.at, self.last);
         }
     }
 
@@ -117,7 +120,7 @@ impl<const LONGEST: usize> Lane<LONGEST> {
     pub fn batches(&self) -> impl Iterator<Item = Batch<'_>> {
         self.spans.iter().map(|span| {
             let block = self.filled.get(span.block).unwrap_or(&self.block);
-            Batch { id: span.id, time: span.time, payload: &block[span.bytes.clone()] }
+            Batch { id: span.id, times: span.times.clone(), payload: &block[span.bytes.clone()] }
         })
     }
 

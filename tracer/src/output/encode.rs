@@ -16,6 +16,8 @@ use crate::{Buffer, Reason};
 
 /// More than any one event or table entry takes.
 const LONGEST_ENTRY: usize = 8 << 10;
+/// As many as always fit, each with its type, id and length. A reader pays a system call for each batch.
+const CHUNKS_PER_BATCH: usize = (MAX_PAYLOAD - 1) / (1 + 2 * varint::MAX_LEN + table::MAX_STRING);
 
 /// Writes the batches of generation `number`.
 pub(super) struct Encoder<'a> {
@@ -45,10 +47,14 @@ pub(super) fn write_generation(
 ) -> io::Result<()> {
     let mut encoder = Encoder::open(out, number, &from.roster, from.first_free_string, None)?;
     for batch in in_order(from.buffers.iter().flat_map(|buffer| buffer.events.batches())) {
-        encoder.batch(batch.id.thread(), batch.time, batch.payload)?;
+        encoder.batch(batch.id.thread(), batch.times.start, batch.payload)?;
     }
-    for batch in in_order(from.buffers.iter().flat_map(|buffer| buffer.records.batches())) {
-        encoder.records(batch.id.thread(), batch.time, batch.payload)?;
+    let chunks = in_order(from.buffers.iter().flat_map(|buffer| buffer.records.batches()));
+    let runs_on =
+        |a: &Batch, b: &Batch| (a.id.thread(), a.times.end) == (b.id.thread(), b.times.start);
+    for joined in chunks.chunk_by(runs_on).flat_map(|run| run.chunks(CHUNKS_PER_BATCH)) {
+        let records = joined.iter().map(|chunk| chunk.payload);
+        encoder.records(joined[0].id.thread(), joined[0].times.start, records)?;
     }
     encoder.samples(&from.samples)?;
     encoder.finish(&from.buffers)
@@ -86,7 +92,7 @@ impl<'a> Encoder<'a> {
             &[wall.as_secs(), wall.subsec_nanos().into()],
         );
         marker.into_iter().for_each(|kind| extension::push_record(&mut payload, kind, 0, &[]));
-        encoder.records(NO_THREAD, roster.time, &payload)?;
+        encoder.records(NO_THREAD, roster.time, [&*payload])?;
         encoder.statuses(roster)?;
         Ok(encoder)
     }
@@ -98,12 +104,19 @@ impl<'a> Encoder<'a> {
         self.out.write_all(payload)
     }
 
-    /// Writes one chunk of extension records as a batch.
-    pub fn records(&mut self, thread: u64, time: Ticks, records: &[u8]) -> io::Result<()> {
-        let mut payload = Vec::with_capacity(records.len() + 32);
+    /// Writes chunks of extension records as a batch.
+    pub fn records<'r>(
+        &mut self,
+        thread: u64,
+        time: Ticks,
+        chunks: impl IntoIterator<Item = &'r [u8]>,
+    ) -> io::Result<()> {
+        let mut payload = Vec::with_capacity(MAX_PAYLOAD);
         payload.push(EventKind::Strings as u8);
-        extension::push_chunk(&mut payload, self.next_string, records);
-        self.next_string += 1;
+        for records in chunks {
+            extension::push_chunk(&mut payload, self.next_string, records);
+            self.next_string += 1;
+        }
         self.batch(thread, time, &payload)
     }
 
