@@ -4,6 +4,7 @@ use expect_test::{Expect, expect};
 use gmpscope::analysis::goroutines::{Each, SortKey};
 use gmpscope::analysis::select::Selection;
 use gmpscope::analysis::spans::GoroutineSpans;
+use gmpscope::order::Order;
 use gmpscope::timeline::{Analysis, State, Transition, World};
 use gmpscope::{Input, Nanos, Scope, Trace};
 use gmpscope_fixtures::assemble;
@@ -216,6 +217,20 @@ fn what_breaks_go_s_rules_is_damage() {
             format!("5 M1 GoDestroy\n {next} 50 M1 GoStatus g=1 status=running"),
             "without having been created",
         ),
+        (
+            format!(
+                "5 - GoStatus g=2 status=waiting\n 6 - GoStatus g=3 status=runnable\n {next}
+                 50 - GoStatus g=2 status=runnable\n 51 - GoStatus g=3 status=waiting"
+            ),
+            "contradicts the generation before",
+        ),
+        (
+            format!(
+                "5 - GoStatus g=2 status=waiting\n {next} 50 - GoStatus g=2 status=waiting
+                 51 M1 GoUnblock g=2\n generation\n 90 - GoStatus g=2 status=waiting"
+            ),
+            "contradicts the generation before",
+        ),
         (format!("5 M1 GoSyscallBegin\n {next}"), "a P's status contradicts"),
         (format!("{next} 50 - GoStatus g=9 status=waiting"), "without having been created"),
         (
@@ -232,6 +247,43 @@ fn what_breaks_go_s_rules_is_damage() {
             "{events}: {damage:?}"
         );
     }
+}
+
+#[test]
+fn an_outline_of_a_whole_trace_is_whole_and_keeps_only_those_with_ranges() {
+    struct Outline;
+    impl Analysis for Outline {
+        fn order(&self) -> Order {
+            Order::Outline
+        }
+    }
+    let trace = open(
+        "5 M1 GoCreate g=2
+         6 M1 GoCreate g=3
+         7 M1 GoCreate g=4
+         10 M1 GCMarkAssistBegin
+         11 M1 GoBlock
+         12 M1 GoStart g=2
+         13 M1 UserRegionBegin name=left-open
+         14 M1 GoStop
+         generation
+         50 M1 ProcStatus p=0 status=running
+         50 M1 GoStatus g=2 status=runnable
+         51 M1 GoStart g=2
+         52 M1 GoDestroy
+         53 M1 GoStatus g=1 status=waiting
+         54 M1 GCMarkAssistActive g=1
+         55 M1 GoUnblock g=1
+         56 M1 GoStart g=1
+         57 M1 GCMarkAssistEnd
+         60 - GoStatus g=3 status=runnable
+         60 - GoStatus g=4 status=runnable",
+    );
+    let outlined = trace.run(&Scope::default(), &mut Outline).unwrap();
+    assert!(outlined.damage.is_empty(), "{:?}", outlined.damage);
+    assert_eq!(outlined.events, trace.run(&Scope::default(), &mut ()).unwrap().events);
+    let kept: Vec<_> = outlined.goroutines().map(|(_, goroutine)| goroutine.id.get()).collect();
+    assert_eq!(kept, [1]);
 }
 
 #[test]

@@ -220,4 +220,6 @@ pub enum Mend {
     ProcFound { status: ProcStatus, p: LocalP, id: Wide },
     /// As a `GoSyscallEndBlocked`, for a goroutine whose thread may be unknown.
     SyscallReturn { g: LocalG },
+    /// In an outline, sums of hashes of the runnable and waiting goroutines as the unit starts and ends.
+    OffThread { at_start: Wide, at_end: Wide },
 }

@@ -60,6 +60,12 @@ impl Stitcher {
                     None,
                 );
             }
+            Mend::OffThread { at_start, at_end } => {
+                let before = std::mem::replace(&mut self.off_thread, at_end.0);
+                if self.opening.is_none() && before != at_start.0 {
+                    return Err("the statuses differ from what the generation before left");
+                }
+            }
         }
         Ok(())
     }

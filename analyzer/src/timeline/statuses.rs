@@ -120,6 +120,12 @@ impl Stitcher {
             g
         });
         *self.locals.gs.entry(local) = Some(g);
+        // Most of a crowd waits on where it was, and has nothing new to tell.
+        if let Goroutine { is_named: true, stack: Some(_), span, .. } = self.world.goroutines[g]
+            && (span.state, state) == (State::Waiting, State::Waiting)
+        {
+            return Ok(());
+        }
         let (start_stack, stack) = (self.stack(start_stack), self.stack(stack));
         let World { goroutines, symbols, scope, .. } = &mut self.world;
         let goroutine = &mut goroutines[g];

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::Nanos;
 use crate::dense::{Dense, IdMap};
-use crate::order::{Event, LocalG, LocalP, LocalThread, Mend, What};
+use crate::order::{Event, LocalG, LocalP, LocalThread, What};
 
 /// More goroutines than this do not fit a core's cache.
 const CROWD: usize = 1 << 13;
@@ -89,6 +89,8 @@ pub struct Stitcher {
     /// The goroutines that a status can name: those alive when the unit began.
     pub by_id: IdMap<Slot>,
     pub free: Vec<Slot>,
+    /// How the last unit of an outline ended: see [`Mend::OffThread`].
+    pub off_thread: u64,
     pub proc_ids: IdMap<Proc>,
     pub thread_ids: IdMap<Thread>,
 }
@@ -105,6 +107,7 @@ impl Stitcher {
             fault: None,
             by_id: IdMap::default(),
             free: Vec::new(),
+            off_thread: 0,
             proc_ids: IdMap::default(),
             thread_ids: IdMap::default(),
         }
@@ -129,22 +132,22 @@ impl Stitcher {
     /// Fetches the goroutines that events are about to need, so that their cache misses overlap.
     #[inline(never)]
     fn prefetch(&self, analysis: &impl Analysis, events: &[Event]) {
-        let mut free = self.free.iter().rev().copied();
+        let (mut free, mut restated) = (self.free.iter().rev().copied(), None);
         for event in events {
             let g = match event.what {
-                What::GoUnblock { g, .. } | What::GoStart { g } => self.locals.g(g).ok(),
+                // A goroutine's status comes just before the unit's first event about it.
+                What::GoUnblock { g, .. } | What::GoStart { g } => {
+                    self.locals.g(g).ok().or(restated)
+                }
                 What::GoCreate { .. } => free.next(),
-                What::GoStatus { id, .. } | What::Mend(Mend::GoFound { id, .. }) => {
-                    self.by_id
-                        .get(id.0)
-                        .into_iter()
-                        .for_each(|g| self.world.goroutines.prefetch(g));
+                What::GoStatus { id, .. } => {
+                    restated = self.by_id.get(id.0).inspect(|&g| self.world.prefetch(g));
                     continue;
                 }
                 _ => None,
             };
             if let Some(g) = g {
-                self.world.goroutines.prefetch(g);
+                self.world.prefetch(g);
                 analysis.prefetch(g);
             }
         }

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::num::NonZeroU64;
 use std::ops::Range;
+use std::slice;
 
 use gmpscope_wire::Version;
+use prefetch_index::prefetch_index;
 use serde::Serialize;
 
 use super::scope::{self, Shown};
@@ -74,6 +76,8 @@ impl fmt::Debug for GoId {
 
 /// What is known of a live goroutine.
 #[derive(Clone, Debug)]
+// In this order, so that `World::prefetch` knows which field is last.
+#[repr(C)]
 pub struct Goroutine {
     /// Its open span. The end of the run leaves this as it was.
     pub span: Span,
@@ -174,6 +178,15 @@ pub struct World {
 pub(super) struct Count(pub u32);
 
 impl World {
+    /// Fetches both the cache lines that a goroutine lies in.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, g: Slot) {
+        if let Some(goroutine) = self.goroutines.get(g) {
+            prefetch_index(slice::from_ref(goroutine), 0);
+            prefetch_index(slice::from_ref(&goroutine.is_indexed), 0);
+        }
+    }
+
     pub(crate) fn new(scope: Scope, damage: Vec<Damage>) -> Self {
         Self {
             symbols: Symbols::default(),

@@ -30,7 +30,7 @@ impl Crowd {
     pub fn book(mut self, ledger: &mut Ledger) -> Parts {
         if let (count @ 1.., total) = self.joined {
             self.parts.scale_to(total);
-            ledger.add_alike(self.site, count, total, &self.parts.0);
+            ledger.add(self.site, count, total, &self.parts.0);
         }
         self.parts
     }

@@ -115,7 +115,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Adds `count` spans that lasted `total`.
+    /// Adds `count` spans that are alike and together lasted `total`.
     pub fn add(&mut self, site: Site, count: u64, total: Nanos, parts: &[Part]) -> &mut Account {
         let account = self.accounts.entry(site).or_default();
         account.count += count;
@@ -127,22 +127,10 @@ impl Ledger {
                 if fits { part.charge } else { Charge { spot: Spot::Unknown, ..part.charge } };
             let debt = account.debts.entry(charge).or_default();
             debt.amount += part.amount;
-            debt.most = debt.most.max((part.amount, part.who));
+            debt.most = debt.most.max((Nanos(part.amount.0 / count.max(1)), part.who));
         }
         self.debts += account.debts.len() - before;
         account
-    }
-
-    /// Adds spans like one that is there already, and no worse than the worst.
-    pub fn add_alike(&mut self, site: Site, count: u64, total: Nanos, parts: &[Part]) {
-        let account = self.accounts.entry(site).or_default();
-        account.count += count;
-        account.total += total;
-        for &Part { charge, amount, .. } in parts {
-            let is_known = account.debts.contains_key(&charge);
-            let charge = if is_known { charge } else { Charge { spot: Spot::Unknown, ..charge } };
-            account.debts.entry(charge).or_default().amount += amount;
-        }
     }
 
     /// Every account, by site.

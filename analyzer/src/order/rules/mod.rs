@@ -51,8 +51,17 @@ struct G {
     id: u64,
     seq: u64,
     status: GoStatus,
-    /// In an outline, the state that the stitcher has it in, if it knows of it.
+    /// In an outline, the state that this generation has told the stitcher of, if any.
     told: Option<GoStatus>,
+    life: Life,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Life {
+    /// It predates the generation, so the stitcher may know of it untold.
+    Inherited,
+    Created,
+    Ended,
 }
 
 struct P {
@@ -316,9 +325,9 @@ impl<'a> Rules<'a> {
 
     /// `None` if a goroutine with this id exists.
     #[inline(always)]
-    fn add_g(&mut self, id: u64, status: GoStatus) -> Option<LocalG> {
+    fn add_g(&mut self, id: u64, status: GoStatus, life: Life) -> Option<LocalG> {
         let g = self.free_gs.pop().unwrap_or(LocalG::at(self.gs.len()));
-        let state = G { id, seq: 0, status, told: None };
+        let state = G { id, seq: 0, status, told: None, life };
         match self.gs.get_mut(g) {
             Some(free) => *free = state,
             None => _ = self.gs.push(state),
@@ -365,7 +374,8 @@ impl<'a> Rules<'a> {
 
     #[inline(always)]
     fn destroy(&mut self, context: Context, g: LocalG, from: GoStatus) -> Result<(), OrderError> {
-        if self.is_outline && self.gs[g].told.is_some() {
+        let life = std::mem::replace(&mut self.gs[g].life, Life::Ended);
+        if self.is_outline && (life == Life::Inherited || self.gs[g].told.is_some()) {
             self.outline_end();
         }
         self.leave(context, g, from, GoStatus::Waiting)?;
@@ -383,7 +393,8 @@ impl<'a> Rules<'a> {
         status: GoStatus,
     ) -> Result<(), OrderError> {
         let (start_stack, stack) = (self.ids.stack(start)?, self.ids.stack(stack)?);
-        let g = context.need(self.add_g(id, status), "for a goroutine that exists")?;
+        let g =
+            context.need(self.add_g(id, status, Life::Created), "for a goroutine that exists")?;
         if status == GoStatus::Syscall {
             context.thread()?;
             context.require(context.bound.g.is_none(), "on a thread that has a goroutine")?;

@@ -1,11 +1,15 @@
 //! What is sent in [`Order::Outline`](crate::order::Order::Outline): only what the stitcher has to check.
 //!
 //! A goroutine's changes of state are held to the rules here, and go no further. The stitcher learns its
-//! state when it begins or ends a range, and when the generation ends.
+//! state when it begins or ends a range, and if it is on a thread when the generation ends. All the
+//! others, who may be millions, are held against the next generation as one sum of hashes.
+
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
 use gmpscope_wire::GoStatus;
 
-use super::{Binding, G, Rules};
+use super::{Binding, G, Life, Rules};
 use crate::Nanos;
 use crate::dense::Handle;
 use crate::order::{Event, LocalG, LocalThread, Mend, What, Wide};
@@ -18,6 +22,16 @@ pub(super) struct Outline {
     end: Nanos,
     /// The goroutine that was last restated, and its thread.
     restated: Option<(LocalG, LocalThread)>,
+    /// The sum over the goroutines that were off their threads when the generation began.
+    off_thread: u64,
+}
+
+/// What a goroutine adds to a sum; `None` if it is on a thread. No file can know the seed.
+#[inline]
+fn term(id: u64, status: GoStatus) -> Option<u64> {
+    static SEED: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+    matches!(status, GoStatus::Runnable | GoStatus::Waiting)
+        .then(|| SEED.hash_one((id, status == GoStatus::Waiting)))
 }
 
 impl Rules<'_> {
@@ -44,9 +58,23 @@ impl Rules<'_> {
             }
             What::UserTaskBegin { .. } | What::UserTaskEnd { .. } => {}
             What::GCSweepBegin { .. } | What::GCSweepEnd => {}
+            &What::GCMarkAssistActive { g } if self.gs[g].told.is_none() => self.restate(g, None),
             _ => self.restate_own(),
         }
         false
+    }
+
+    /// Whether the status of `g` is left out. If it `is_first`, the generation has not met `g` before.
+    #[inline]
+    pub(super) fn passes_over_status(&mut self, g: LocalG, is_first: bool) -> bool {
+        let G { id, status, ref mut told, .. } = self.gs[g];
+        let Some(term) = term(id, status) else {
+            *told = Some(status);
+            return false;
+        };
+        self.outline.off_thread = self.outline.off_thread.wrapping_add(term * u64::from(is_first));
+        self.outline.passed_over += 1;
+        true
     }
 
     /// Tells of the end of the thread's goroutine, which is yet to be applied.
@@ -79,13 +107,17 @@ impl Rules<'_> {
                 self.add(Some(thread), What::Mend(Mend::ProcFound { status, p, id }));
             }
         }
+        let mut at_end = 0_u64;
         for g in (0..self.gs.len()).map(LocalG::at) {
-            let G { id, status, told, .. } = self.gs[g];
-            let is_off_thread = matches!(status, GoStatus::Runnable | GoStatus::Waiting);
-            if is_off_thread && told != Some(status) && self.g_ids.get(id) == Some(g) {
+            let G { id, status, told, life, .. } = self.gs[g];
+            let Some(term) = term(id, status).filter(|_| life != Life::Ended) else { continue };
+            at_end = at_end.wrapping_add(term);
+            if told.is_some_and(|told| told != status) {
                 self.restate(g, None);
             }
         }
+        let (at_start, at_end) = (Wide(self.outline.off_thread), Wide(at_end));
+        self.add(None, What::Mend(Mend::OffThread { at_start, at_end }));
     }
 
     #[inline(never)]

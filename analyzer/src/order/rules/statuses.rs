@@ -4,7 +4,7 @@ use std::mem;
 
 use gmpscope_wire::{EventKind, GoStatus, MAX_ARGS, ProcStatus};
 
-use super::{Binding, Context, OrderError, P, Rules};
+use super::{Binding, Context, Life, OrderError, P, Rules};
 use crate::order::roster::Status;
 use crate::order::{What, Wide};
 
@@ -60,10 +60,13 @@ impl Rules<'_> {
                 thread =
                     Some(context.need(self.thread(in_syscall_on), "has a syscall on no thread")?);
             }
-            let g = self.g_ids.get(id).or_else(|| self.add_g(id, status)).expect("the id was free");
+            let known = self.g_ids.get(id);
+            let g = known.or_else(|| self.add_g(id, status, Life::Inherited)).expect("it was free");
             context.require(self.gs[g].status == status, "contradicts the goroutine's state")?;
-            was_announced = self.gs[g].seq == ANNOUNCED;
-            (self.gs[g].seq, self.gs[g].told) = (seq, Some(status));
+            was_announced = mem::replace(&mut self.gs[g].seq, seq) == ANNOUNCED;
+            if self.is_outline && self.passes_over_status(g, known.is_none()) {
+                return Ok(());
+            }
             binding.g = matches!(status, GoStatus::Running | GoStatus::Syscall).then_some(g);
             What::GoStatus { status, g, id: Wide(id), stack }
         };
