@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
 use std::{mem, thread};
 
+use super::rules::Room;
 use super::{Event, Order, Unit, What};
 use crate::decode::Tables;
 use crate::{Damage, Nanos};
@@ -45,6 +46,7 @@ pub struct Sender {
     /// The time of the unit's last event that has left `stage`.
     flushed: Nanos,
     wanted: bool,
+    pub(super) room: Option<Room>,
 }
 
 impl Sender {
@@ -149,6 +151,7 @@ pub(crate) fn order_all(
                     order,
                     flushed: Nanos::ZERO,
                     wanted: true,
+                    room: None,
                 };
                 for (index, unit) in units.iter().enumerate().skip(first).step_by(workers) {
                     out.opening = index == 0 || unit.follows_gap();

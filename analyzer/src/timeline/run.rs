@@ -119,7 +119,9 @@ impl Run<'_> {
             }
         }
         self.stitcher.opening = is_opening.then_some(self.stitcher.known_since);
-        self.stitcher.locals = Locals::default();
+        let mut gs = std::mem::take(&mut self.stitcher.locals.gs);
+        gs.clear();
+        self.stitcher.locals = Locals { gs, ..Locals::default() };
     }
 
     fn apply(&mut self, mut events: &[Event]) {

@@ -76,6 +76,13 @@ struct Binding {
     g: Option<LocalG>,
 }
 
+/// A generation's emptied tables, for its worker's next: in a crowd, new ones cost thousands of page faults.
+#[derive(Default)]
+pub(super) struct Room {
+    gs: Dense<LocalG, G>,
+    g_ids: IdMap<LocalG>,
+}
+
 /// The state of one generation, and where its ordered events go.
 pub struct Rules<'a> {
     out: &'a mut Sender,
@@ -104,6 +111,7 @@ pub struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     pub fn new(generation: &Generation, ids: TableIds, out: &'a mut Sender) -> Self {
+        let Room { gs, g_ids } = out.room.take().unwrap_or_default();
         Self {
             slack: out.order().slack(),
             is_outline: out.order() == Order::Outline,
@@ -115,8 +123,8 @@ impl<'a> Rules<'a> {
             latest: generation.start,
             thread: None,
             bound: Binding::default(),
-            gs: Dense::default(),
-            g_ids: IdMap::default(),
+            gs,
+            g_ids,
             free_gs: Vec::new(),
             ps: Dense::default(),
             p_ids: IdMap::default(),
@@ -124,6 +132,15 @@ impl<'a> Rules<'a> {
             thread_ids: IdMap::default(),
             gc: None,
         }
+    }
+
+    /// Ends the generation, of which so many extension records were not wanted.
+    pub fn finish(mut self, records: u64) {
+        self.close_outline(records);
+        let Self { out, mut gs, mut g_ids, .. } = self;
+        gs.iter().for_each(|(_, g)| _ = g_ids.remove(g.id));
+        gs.clear();
+        out.room = Some(Room { gs, g_ids });
     }
 
     #[inline(always)]

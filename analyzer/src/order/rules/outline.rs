@@ -84,8 +84,8 @@ impl Rules<'_> {
         self.add(self.thread, What::GoDestroy);
     }
 
-    /// Ends the generation, of which so many extension records were not wanted.
-    pub fn finish(&mut self, records: u64) {
+    /// Sends what was passed over, with so many extension records.
+    pub(super) fn close_outline(&mut self, records: u64) {
         if self.is_outline {
             self.restate_all();
         }
