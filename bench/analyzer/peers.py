@@ -25,6 +25,7 @@ TRACES = [
     PINGPONG,
     SPAWN,
     "1.26 parked -n 200000",
+    "1.26 parked -n 600000",
     "1.26 hogs -for 3s",
     "1.26 leaks -for 3s",
     "1.25 service -for 3s -procs 2 -seed 2",
@@ -48,7 +49,7 @@ def megabytes(path: Path) -> float:
 
 
 def reader() -> Iterator[Row]:
-    """Times as fast as Go's reader alone (`reference -count`); medians of 3"""
+    """Times as fast as Go's reader alone (`reference -count`); medians of 5"""
     traces = {name: recording(name) for name in TRACES}
     traces |= {f"ours, {case}": own_recording(case, n) for case, n in OWN_TRACES}
     # It installs itself on first use.
@@ -60,7 +61,7 @@ def reader() -> Iterator[Row]:
         commands: list[Command] = [
             [gmpscope(), *f"{each} {flags}".split(), trace] for each, flags in ours.items()
         ]
-        peer, *costs = interleave([[TOOLS / "reference", "-count", trace], *commands], 3)
+        peer, *costs = interleave([[TOOLS / "reference", "-count", trace], *commands], 5)
         yield {
             "trace": name,
             "MB": megabytes(trace),

@@ -52,21 +52,26 @@ impl Leaks {
         let shows_none = left.is_empty();
         // Creators are usually far fewer than those that they leave behind.
         let goroutines = || left.iter().map(|left| world.goroutine(left.g));
-        let mut gone: HashSet<_> = goroutines().filter_map(|goroutine| goroutine.creator).collect();
-        goroutines().for_each(|goroutine| _ = gone.remove(&goroutine.id));
+        let mut gone = HashSet::default();
+        goroutines().filter_map(|goroutine| goroutine.creator).for_each(|id| _ = gone.insert(id));
+        if !gone.is_empty() {
+            goroutines().for_each(|goroutine| _ = gone.remove(&goroutine.id));
+        }
         // One that never showed a stack can still give itself away as the runtime's by its wait.
         let is_hidden = |left: &Left| left.spot.reason == Reason::SYSTEM_WAIT && !world.scope.all;
         left.retain(|left| world.shows(left.g) && !is_hidden(left));
         let (mut populations, functions, homes) = self.populations(&left, world);
 
-        let mut survivors = vec![Vec::new(); populations.len()];
-        let mut members = Vec::with_capacity(left.len());
+        homes.iter().for_each(|&home| populations[home as usize].count += 1);
+        let mut survivors: Vec<_> =
+            populations.iter().map(|p| Vec::with_capacity(p.count as usize)).collect();
+        let mut members = Vec::with_capacity(if self.is_alone { 0 } else { left.len() });
         for (left, population) in left.iter().zip(homes) {
             let (goroutine, life) = (world.goroutine(left.g), self.life(left.g));
             let is_parked = left.is_parked();
             survivors[population as usize].push(Survivor {
                 born: goroutine.created.filter(|&at| at >= start).map(|at| at - start),
-                occasion: goroutine.creator.map(|creator| (creator.get(), life.round)),
+                occasion: goroutine.creator.map(|creator| (creator, life.round)),
                 creator_ended: goroutine.creator.is_some_and(|creator| gone.contains(&creator)),
                 since: if is_parked { left.since - start } else { end - start },
                 wakes: life
@@ -76,7 +81,11 @@ impl Leaks {
                 longest_wait: life.longest_wait,
             });
             let parent = goroutine.creator.and_then(|creator| NonZeroU64::new(creator.get()));
-            members.push(Member { id: goroutine.id.get(), parent, population });
+            members.extend((!self.is_alone).then_some(Member {
+                id: goroutine.id.get(),
+                parent,
+                population,
+            }));
         }
         members.sort_unstable_by_key(|member| member.id);
 
@@ -85,7 +94,6 @@ impl Leaks {
             populations.iter_mut().zip(functions).zip(survivors)
         {
             let finished = function.and_then(|name| self.finished.get(name)).unwrap_or(&none);
-            population.count = survivors.len() as u64;
             population.waited = survivors.iter().map(|survivor| span - survivor.since).max();
             population.history = Some(History::new(&mut survivors, finished, span));
         }
@@ -125,7 +133,7 @@ impl Leaks {
         let (mut populations, mut functions) = (Vec::<Population>::new(), Vec::new());
         let mut by_shape = HashMap::<Shape, u32>::default();
         let mut by_site = HashMap::<(Site, Option<Proof>, bool), u32>::default();
-        let mut homes = vec![0; left.len()];
+        let (mut homes, mut last) = (vec![0; left.len()], None::<(Shape, u32)>);
         // The parked come first: one that is between two waits joins those in its last.
         for parked in [true, false] {
             let lefts = left.iter().zip(&mut homes).filter(|(left, _)| left.is_parked() == parked);
@@ -141,6 +149,10 @@ impl Leaks {
                     stuck: life.stuck.filter(|_| parked).map(|proof| proof.label()),
                     is_main: goroutine.id.get() == 1,
                 };
+                if let Some((_, same)) = last.filter(|(last, _)| *last == shape) {
+                    *home = same;
+                    continue;
+                }
                 *home = *by_shape.entry(shape).or_insert_with(|| {
                     let key = |p: &Population| (p.site.clone(), p.proof, p.is_main);
                     let mut population = self.population(shape, world);
@@ -154,6 +166,7 @@ impl Leaks {
                         populations.len() as u32 - 1
                     })
                 });
+                last = Some((shape, *home));
             }
         }
         let moves = merge_the_partly_known(&populations);

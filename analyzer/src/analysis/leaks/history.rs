@@ -2,6 +2,7 @@
 
 use crate::Nanos;
 use crate::analysis::histogram::Histogram;
+use crate::timeline::GoId;
 
 /// Creations closer than this are one wave.
 const WAVE: Nanos = Nanos::micros(500);
@@ -13,7 +14,7 @@ pub struct Survivor {
     pub born: Option<Nanos>,
     /// Its creator's id, and how many waits the creator had finished by then. A loop that starts a
     /// pool is one occasion; each request is another.
-    pub occasion: Option<(u64, u32)>,
+    pub occasion: Option<(GoId, u32)>,
     pub creator_ended: bool,
     /// Since when it has waited; the end of the trace if it is not waiting.
     pub since: Nanos,

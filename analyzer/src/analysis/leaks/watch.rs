@@ -16,6 +16,8 @@ use crate::{Damage, Nanos};
 /// Finds the leaks in a trace. Its memory follows the live goroutines and the functions.
 #[derive(Default)]
 pub struct Leaks {
+    /// Whether its census will meet no other, and so needs no ids.
+    pub(super) is_alone: bool,
     lives: Dense<Slot, Life>,
     pub(super) finished: Dense<Name, Finished>,
     /// For a `go` statement's stack, that of a goroutine that ran it.
@@ -111,6 +113,11 @@ impl Analysis for Leaks {
 }
 
 impl Leaks {
+    /// One that is only for [`finish`](Self::finish).
+    pub(crate) fn alone() -> Self {
+        Self { is_alone: true, ..Self::default() }
+    }
+
     #[inline(always)]
     fn create(&mut self, g: Slot, by: Option<Slot>, stack: Option<StackId>, world: &World) {
         let round = by.and_then(|by| self.lives.get(by)).map_or(0, |life| life.wakes);

@@ -30,8 +30,8 @@ pub struct Summary {
 
 impl Default for Summary {
     fn default() -> Self {
-        let (vitals, functions, leaks) = Default::default();
-        Self { vitals, blame: Blame::of_stalls(), functions, leaks }
+        let (vitals, functions) = Default::default();
+        Self { vitals, blame: Blame::of_stalls(), functions, leaks: Leaks::alone() }
     }
 }
 
