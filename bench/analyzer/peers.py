@@ -20,12 +20,13 @@ from harness import (
 SERVICE = "1.26 service -for 12s"
 PINGPONG = "1.26 pingpong -for 1s -procs 2"
 SPAWN = "1.26 spawn -for 1s"
+CROWD = "1.26 parked -n 600000"
 TRACES = [
     SERVICE,
     PINGPONG,
     SPAWN,
     "1.26 parked -n 200000",
-    "1.26 parked -n 600000",
+    CROWD,
     "1.26 hogs -for 3s",
     "1.26 leaks -for 3s",
     "1.25 service -for 3s -procs 2 -seed 2",
@@ -77,7 +78,8 @@ def reader() -> Iterator[Row]:
 def profile() -> Iterator[Row]:
     """`flame --kind sched --format pprof` (median of 5) against `go tool trace -pprof=sched` (one run)"""
     tool = output_of(output_of(TOOLS / "go-sdk", "1.26"), "tool", "-n", "trace")
-    for name in [SERVICE, PINGPONG, SPAWN]:
+    # Go needs a hundred times the trace's size in memory, which for SERVICE can be more than 24 GB.
+    for name in ["1.26 service -for 5s", PINGPONG, SPAWN, CROWD]:
         trace = recording(name)
         [ours] = interleave([[gmpscope(), "flame", trace, "--kind", "sched", "--format", "pprof"]], 5)
         [peer] = interleave([[tool, "-pprof=sched", trace]], 1)

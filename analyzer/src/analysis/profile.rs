@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::Nanos;
@@ -91,15 +92,21 @@ pub struct Profile {
     by_function: Dense<Name, Sums>,
     unplaced: Sums,
     /// Kept until it is known what the goroutine is, and so whether it is shown.
-    of_nameless: Dense<Slot, Vec<Sum>>,
-    has_run: Dense<Slot, bool>,
+    of_nameless: FxHashMap<Slot, Sums>,
+    marks: Dense<Slot, Marks>,
+}
+
+#[derive(Default)]
+struct Marks {
+    has_run: bool,
+    is_kept: bool,
 }
 
 impl Profile {
     /// An empty profile.
     pub fn new(kind: Kind) -> Self {
-        let (by_stack, by_function, unplaced, of_nameless, has_run) = <_>::default();
-        Self { kind, by_stack, by_function, unplaced, of_nameless, has_run }
+        let (by_stack, by_function, unplaced, of_nameless, marks) = <_>::default();
+        Self { kind, by_stack, by_function, unplaced, of_nameless, marks }
     }
 
     #[inline(always)]
@@ -113,10 +120,22 @@ impl Profile {
     }
 
     #[cold]
-    fn keep(&mut self, g: Slot, sum: Sum) {
-        let mut kept = Sums(self.of_nameless.take(g).into());
-        kept.add(sum);
-        *self.of_nameless.entry(g) = kept.0.into_vec();
+    fn keep(&mut self, g: Slot, sum: Sum, world: &World) {
+        // Most soon show a stack, so those that have are booked before the map would grow.
+        if self.of_nameless.len() == self.of_nameless.capacity() {
+            let named = self.of_nameless.keys().filter(|&&g| world.goroutine(g).is_named);
+            named.copied().collect::<Vec<_>>().into_iter().for_each(|g| self.release(g, world));
+            self.of_nameless.reserve(self.of_nameless.len().max(64));
+        }
+        self.marks.entry(g).is_kept = true;
+        self.of_nameless.entry(g).or_default().add(sum);
+    }
+
+    #[cold]
+    fn release(&mut self, g: Slot, world: &World) {
+        self.marks[g].is_kept = false;
+        let kept = self.of_nameless.remove(&g).filter(|_| world.shows(g)).unwrap_or_default();
+        kept.0.into_iter().for_each(|sum| self.add(world.goroutine(g).function, sum));
     }
 
     /// The profile, widest stack first.
@@ -170,7 +189,7 @@ impl Analysis for Profile {
         let goroutine = world.goroutine(g);
         let first_run = self.kind == Kind::Sched
             && opened.state == State::Running
-            && !std::mem::replace(self.has_run.entry(g), true);
+            && !std::mem::replace(&mut self.marks.entry(g).has_run, true);
         let own = || match closed.state {
             State::Running => opened.stack,
             _ => goroutine.stack,
@@ -196,7 +215,7 @@ impl Analysis for Profile {
         match goroutine.function {
             Some(_) if self.kind == Kind::Created => self.add(None, sum),
             Some(function) => self.add(Some(function), sum),
-            None => self.keep(g, sum),
+            None => self.keep(g, sum, world),
         }
     }
 
@@ -223,9 +242,9 @@ impl Analysis for Profile {
 
     #[inline]
     fn retire(&mut self, g: Slot, world: &World) {
-        self.has_run.take(g);
-        for sum in self.of_nameless.take(g).into_iter().filter(|_| world.shows(g)) {
-            self.add(world.goroutine(g).function, sum);
+        if self.marks.get(g).is_some_and(|marks| marks.is_kept) {
+            self.release(g, world);
         }
+        self.marks.take(g);
     }
 }
