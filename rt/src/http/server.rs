@@ -1,5 +1,6 @@
 //! Accepts connections and starts a goroutine for each, until told to shut down.
 
+use std::any::Any;
 use std::future::{pending, poll_fn, ready};
 use std::io;
 use std::panic::Location;
@@ -30,7 +31,8 @@ const LONGEST_ACCEPT_PAUSE: Duration = Duration::from_millis(500);
 /// Serves `service`, such as an axum `Router`, to every client of `listener`, once awaited.
 #[track_caller]
 pub fn serve(listener: impl Listener, service: impl HttpService) -> Server {
-    serve_with(listener, move |stream| ready(Ok((stream, service.clone()))))
+    let service = with_routes_built(service);
+    server(listener, move |stream| ready(Ok((stream, service.clone()))))
 }
 
 /// As [`serve`], with each connection set up by `setup`: to add TLS, or to tell the service who
@@ -43,6 +45,28 @@ pub fn serve_with<L, F, I, S>(
     listener: L,
     mut setup: impl FnMut(L::Stream) -> F + Send + 'static,
 ) -> Server
+where
+    L: Listener,
+    F: Future<Output = io::Result<(I, S)>> + Send + 'static,
+    I: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    S: HttpService,
+{
+    server(listener, move |stream| {
+        let setup = setup(stream);
+        async { setup.await.map(|(stream, service)| (stream, with_routes_built(service))) }
+    })
+}
+
+/// Until it is given its state, a `Router` builds a handler and its middleware anew for each request.
+fn with_routes_built<S: HttpService>(mut service: S) -> S {
+    if let Some(router) = (&mut service as &mut dyn Any).downcast_mut::<axum::Router>() {
+        *router = std::mem::take(router).with_state(());
+    }
+    service
+}
+
+#[track_caller]
+fn server<L, F, I, S>(listener: L, mut setup: impl FnMut(L::Stream) -> F + Send + 'static) -> Server
 where
     L: Listener,
     F: Future<Output = io::Result<(I, S)>> + Send + 'static,
