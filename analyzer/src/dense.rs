@@ -299,7 +299,7 @@ impl<V: Copy> IdMap<V> {
         let (held, value) = &mut self.direct[place];
         let value = value
             .take_if(|_| u64::from(*held) == tag(id))
-            .or_else(|| self.displaced.remove(&id))?;
+            .or_else(|| (id <= self.highest_displaced).then(|| self.displaced.remove(&id))?)?;
         self.len -= 1;
         Some(value)
     }

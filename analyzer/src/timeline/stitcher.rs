@@ -15,8 +15,8 @@ use crate::Nanos;
 use crate::dense::{Dense, IdMap};
 use crate::order::{Event, LocalG, LocalP, LocalThread, What};
 
-/// More goroutines than this do not fit a core's cache.
-const CROWD: usize = 1 << 13;
+/// With fewer goroutines than this, cache misses cost less than a pass to fetch them.
+const CROWD: usize = 1 << 16;
 const FETCHED_TOGETHER: usize = 256;
 
 /// An event that contradicts what came before it.
