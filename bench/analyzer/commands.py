@@ -48,12 +48,12 @@ def part(title: str, arguments: str, godebug: str = "") -> Callable[[], Iterator
         yield {"command": f"({size / 1e6:.1f} MB)"}
         for template in VIEWS + FILES:
             plain_command = command(template, trace, trace)
-            [text] = interleave([plain_command], 5 if size < 1e6 else 1)
+            [text] = interleave([plain_command], 5 if size < 2e6 else 1)
             row: Row = {"command": template.split()[0], "text, s": text.seconds, "MB": text.megabytes}
             if template in VIEWS:
                 row["JSON, s"], row["JSON, MB"] = run_once([*plain_command, "--json"])
             # Unpacking and spooling come before any command, so on large inputs one stands for all.
-            if size < 1e6 or template == "summary INPUT":
+            if size < 2e6 or template == "summary INPUT":
                 row["gzip, s"], _ = run_once(command(template, packed, trace))
                 row["pipe, s"], _ = run_once(command(template, "-", trace), stdin=trace)
             yield row
@@ -67,7 +67,7 @@ def part(title: str, arguments: str, godebug: str = "") -> Callable[[], Iterator
 main(
     __doc__,
     {
-        "small": part("A trace under 1 MB", "1.26 service -for 40ms"),
+        "small": part("A trace of about 1 MB", "1.26 service -for 40ms"),
         "short": part("Over a million short goroutines", "1.26 spawn -for 1s"),
         "parked": part("200,000 parked goroutines", "1.26 parked -n 200000"),
         "procs": part("64 Ps", "1.26 service -for 2s -procs 64"),
