@@ -3,6 +3,7 @@
 //! Go's reader wants a P for most events. An M that runs a goroutine without one, and a thread
 //! that spawns from outside, hold a spare P that exists only in the trace.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use gmpscope_tracer::extension::{
@@ -96,6 +97,8 @@ impl Local {
     #[inline(always)]
     pub(super) fn write(&mut self, write: impl FnOnce(&mut Writer<'_>, &mut ProcMark)) {
         if let Some(epoch) = self.trace.epoch {
+            // So that a runtime that is not traced pays for nothing but the test.
+            cold_path();
             let ProcTrace { mark, buffer } =
                 self.proc.as_mut().map_or(&mut self.trace.spare, |proc| &mut proc.trace);
             write(&mut Writer::new(epoch, &mut self.trace.stream, buffer), mark);
@@ -151,6 +154,7 @@ impl Local {
     #[inline(always)]
     pub(crate) fn trace_start(&mut self, shared: &Shared, goroutine: Goroutine) {
         if self.trace.epoch.is_some() {
+            cold_path();
             let at_once = std::mem::replace(&mut self.trace.just_stopped, true);
             let owes_procs = std::mem::take(&mut self.trace.owes_procs);
             self.write(|writer, _| {
@@ -217,6 +221,7 @@ impl Local {
     #[inline(always)]
     pub(crate) fn trace_placed(&mut self, goroutine: GoId, queue: Queue) {
         if self.trace.epoch.is_some() {
+            cold_path();
             let proc = self.machine.proc().filter(|_| queue != Queue::Global).unwrap_or(0);
             self.write(|writer, _| {
                 writer.record(RecordKind::Placed, [goroutine.0, queue as u64, proc.into()])

@@ -71,7 +71,11 @@ impl Thread {
     /// The running goroutine's stack, if it is being recorded.
     #[inline(always)]
     pub(crate) fn capture(&self, site: Option<Site>) -> Option<StackId> {
-        if self.shared.tracing.is_on() { self.capture_now(site) } else { None }
+        if !self.shared.tracing.is_on() {
+            return None;
+        }
+        std::hint::cold_path();
+        self.capture_now(site)
     }
 
     #[inline]
