@@ -45,15 +45,16 @@ def part(title: str, arguments: str, godebug: str = "") -> Callable[[], Iterator
         with trace.open("rb") as plain, gzip.open(packed, "wb", compresslevel=1) as out:
             shutil.copyfileobj(plain, out)
         size = trace.stat().st_size
+        is_small = size < 2e6
         yield {"command": f"({size / 1e6:.1f} MB)"}
         for template in VIEWS + FILES:
             plain_command = command(template, trace, trace)
-            [text] = interleave([plain_command], 5 if size < 2e6 else 1)
+            [text] = interleave([plain_command], 5 if is_small else 1)
             row: Row = {"command": template.split()[0], "text, s": text.seconds, "MB": text.megabytes}
             if template in VIEWS:
                 row["JSON, s"], row["JSON, MB"] = run_once([*plain_command, "--json"])
             # Unpacking and spooling come before any command, so on large inputs one stands for all.
-            if size < 2e6 or template == "summary INPUT":
+            if is_small or template == "summary INPUT":
                 row["gzip, s"], _ = run_once(command(template, packed, trace))
                 row["pipe, s"], _ = run_once(command(template, "-", trace), stdin=trace)
             yield row

@@ -124,7 +124,9 @@ impl Profile {
         // Most soon show a stack, so those that have are booked before the map would grow.
         if self.of_nameless.len() == self.of_nameless.capacity() {
             let named = self.of_nameless.keys().filter(|&&g| world.goroutine(g).is_named);
-            named.copied().collect::<Vec<_>>().into_iter().for_each(|g| self.release(g, world));
+            for g in named.copied().collect::<Vec<_>>() {
+                self.release(g, world);
+            }
             self.of_nameless.reserve(self.of_nameless.len().max(64));
         }
         self.marks.entry(g).is_kept = true;

@@ -177,14 +177,6 @@ pub fn push_record(out: &mut Vec<u8>, kind: RecordKind, delta: u64, args: &[u64]
     args.iter().for_each(|&arg| varint::push(out, arg));
 }
 
-/// Reads the record at `*at`.
-#[inline(always)]
-pub fn read_record(bytes: &[u8], at: &mut usize) -> Option<Record> {
-    let tag = *bytes.get(*at)?;
-    *at += 1;
-    read_tagged(tag, bytes, at)
-}
-
 /// Reads the rest of a record, after its tag. A constant tag leaves few branches.
 #[inline(always)]
 pub fn read_tagged(tag: u8, bytes: &[u8], at: &mut usize) -> Option<Record> {

@@ -204,12 +204,18 @@ impl Blame {
             return;
         }
         let is_queued = is_shown && matches!(entry.step, Step::Runnable);
-        let ticks = (start.0 >> self.shift, end.0 >> self.shift);
+        let ticks = self.ticks_of(entry);
         if !(is_queued
             && self.crowd.as_mut().is_some_and(|crowd| crowd.admits(site, ticks, end - start)))
         {
             self.charge(g, Stall { entry, site, stack: span.stack, ahead, is_shown }, world);
         }
+    }
+
+    /// The ticks in which an entry starts and ends.
+    #[inline(always)]
+    fn ticks_of(&self, entry: Entry) -> (u64, u64) {
+        (entry.start.0 >> self.shift, entry.end.0 >> self.shift)
     }
 
     #[inline(never)]
@@ -247,10 +253,10 @@ impl Blame {
                 worst.offer(Case { goroutine, start, end, site, parts: self.parts.0.clone() });
             }
             if let Step::Runnable = entry.step {
-                let ticks = (start.0 >> self.shift, end.0 >> self.shift);
                 let longest = worst.0.first().map_or(Nanos::ZERO, Case::length);
                 let room = self.crowd.take().map(|crowd| crowd.book(&mut self.ledger));
                 let parts = std::mem::replace(&mut self.parts, room.unwrap_or_default());
+                let ticks = self.ticks_of(entry);
                 self.crowd = Some(Crowd { site, ticks, parts, longest, joined: (0, Nanos::ZERO) });
             }
         }

@@ -52,8 +52,7 @@ impl Leaks {
         let shows_none = left.is_empty();
         // Creators are usually far fewer than those that they leave behind.
         let goroutines = || left.iter().map(|left| world.goroutine(left.g));
-        let mut gone = HashSet::default();
-        goroutines().filter_map(|goroutine| goroutine.creator).for_each(|id| _ = gone.insert(id));
+        let mut gone: HashSet<_> = goroutines().filter_map(|goroutine| goroutine.creator).collect();
         if !gone.is_empty() {
             goroutines().for_each(|goroutine| _ = gone.remove(&goroutine.id));
         }
@@ -80,12 +79,10 @@ impl Leaks {
                 last_served: (life.last_served > Nanos::ZERO).then(|| life.last_served - start),
                 longest_wait: life.longest_wait,
             });
-            let parent = goroutine.creator.and_then(|creator| NonZeroU64::new(creator.get()));
-            members.extend((!self.is_alone).then_some(Member {
-                id: goroutine.id.get(),
-                parent,
-                population,
-            }));
+            if !self.is_alone {
+                let parent = goroutine.creator.and_then(|creator| NonZeroU64::new(creator.get()));
+                members.push(Member { id: goroutine.id.get(), parent, population });
+            }
         }
         members.sort_unstable_by_key(|member| member.id);
 

@@ -72,7 +72,9 @@ impl Rules<'_> {
             *told = Some(status);
             return false;
         };
-        self.outline.off_thread = self.outline.off_thread.wrapping_add(term * u64::from(is_first));
+        if is_first {
+            self.outline.off_thread = self.outline.off_thread.wrapping_add(term);
+        }
         self.outline.passed_over += 1;
         true
     }
